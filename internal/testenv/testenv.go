@@ -1,0 +1,32 @@
+// Package testenv gives tests real servers on loopback, and the means to disturb them.
+//
+// Whatever a function here makes is removed when the test ends, and a failure
+// to make it ends the test.
+package testenv
+
+import (
+	"testing"
+	"time"
+)
+
+const pollInterval = 20 * time.Millisecond
+
+// Eventually waits until the condition holds, and ends the test if it does not
+// in time. what completes the sentence "timed out waiting for …".
+func Eventually(t testing.TB, timeout time.Duration, what string, condition func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(timeout)
+	for !condition() {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out after %v waiting for %s", timeout, what)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+func must(t testing.TB, step string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %v", step, err)
+	}
+}
