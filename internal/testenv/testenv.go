@@ -5,11 +5,19 @@
 package testenv
 
 import (
+	"context"
+	"crypto/rand"
+	"strings"
 	"testing"
 	"time"
 )
 
-const pollInterval = 20 * time.Millisecond
+const (
+	pollInterval = 20 * time.Millisecond
+
+	// requestTimeout turns a hang into a failure that names its step.
+	requestTimeout = time.Minute
+)
 
 // Eventually waits until the condition holds, and ends the test if it does not
 // in time. what completes the sentence "timed out waiting for …".
@@ -29,4 +37,13 @@ func must(t testing.TB, step string, err error) {
 	if err != nil {
 		t.Fatalf("%s: %v", step, err)
 	}
+}
+
+// requestContext does not derive from the test's, which ends before cleanups run.
+func requestContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), requestTimeout)
+}
+
+func uniqueName(prefix string) string {
+	return prefix + strings.ToLower(rand.Text()[:12])
 }
