@@ -14,7 +14,8 @@ import (
 const LevelTrace = slog.LevelDebug - 4
 
 // New returns a logger that writes to w the lines at or above level: trace,
-// debug, info, warn or error, in any letter case. Anything else means info.
+// debug, info, warn or error, in any letter case, or the String of a slog.Level.
+// Anything else means info.
 func New(w io.Writer, level string) *slog.Logger {
 	if terminal.IsTerminal(w) {
 		return slog.New(newTextHandler(w, parseLevel(level)))
@@ -23,12 +24,14 @@ func New(w io.Writer, level string) *slog.Logger {
 }
 
 func parseLevel(name string) slog.Level {
-	for _, level := range []slog.Level{LevelTrace, slog.LevelDebug, slog.LevelWarn, slog.LevelError} {
-		if strings.EqualFold(name, levelName(level)) {
-			return level
-		}
+	if strings.EqualFold(name, "trace") {
+		return LevelTrace
 	}
-	return slog.LevelInfo
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(name)); err != nil {
+		return slog.LevelInfo
+	}
+	return level
 }
 
 func levelName(level slog.Level) string {

@@ -52,6 +52,7 @@ func TestTheLevelSelectsLines(t *testing.T) {
 	for level, want := range map[string]string{
 		"TRACE": "trace debug info warn error", "debug": "debug info warn error",
 		"": "info warn error", "warn": "warn error", "error": "error",
+		LevelTrace.String(): "trace debug info warn error",
 	} {
 		var out strings.Builder
 		log := New(&out, level)
