@@ -1,0 +1,206 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+const (
+	// Aliases can refer to themselves, or multiply a small file beyond any memory.
+	maxDepth = 1000
+	maxNodes = 1_000_000
+
+	quoteAdvice = "put the value in quotes"
+)
+
+func parseYAML(text []byte) (*Node, error) {
+	root := &Node{Kind: Null, Line: 1}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var r yamlReader
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, explainYAML(text, err)
+		}
+		node, err := r.value(document.Content[0], 0)
+		switch {
+		case err != nil:
+			return nil, err
+		case node.Kind == Null:
+		case root.Kind != Null:
+			return nil, fmt.Errorf("line %d: a second YAML document starts here, and only one is allowed", document.Line)
+		default:
+			root = node
+		}
+	}
+}
+
+type yamlReader struct{ nodes int }
+
+func (r *yamlReader) value(from *yaml.Node, depth int) (*Node, error) {
+	if r.nodes++; r.nodes > maxNodes || depth > maxDepth {
+		return nil, fmt.Errorf("line %d: an alias refers to itself, or the document expands too far", from.Line)
+	}
+	switch from.Kind {
+	case yaml.AliasNode:
+		return r.value(from.Alias, depth+1)
+	case yaml.MappingNode:
+		return r.mapping(from, depth)
+	case yaml.SequenceNode:
+		list := &Node{Kind: List, Line: from.Line}
+		for _, child := range from.Content {
+			item, err := r.value(child, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			list.Items = append(list.Items, item)
+		}
+		return list, nil
+	default:
+		return scalar(from)
+	}
+}
+
+func (r *yamlReader) mapping(from *yaml.Node, depth int) (*Node, error) {
+	node := &Node{Kind: Map, Line: from.Line}
+	lines := map[string]int{}
+	for i := 0; i < len(from.Content); i += 2 {
+		key := from.Content[i]
+		value, err := r.value(from.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.Kind == yaml.AliasNode {
+			key = key.Alias
+		}
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("line %d: a key must be text; is this a template that was not filled in?", key.Line)
+		case key.ShortTag() == "!!merge":
+			if !merge(node, value) {
+				return nil, fmt.Errorf("line %d: << needs a map or a list of maps", key.Line)
+			}
+		case strings.HasPrefix(key.Value, "\u00A0") && key.Style == 0:
+			return nil, fmt.Errorf("line %d: it is indented with no-break spaces; retype them as plain spaces", key.Line)
+		case lines[key.Value] != 0:
+			return nil, fmt.Errorf("line %d: the key was already given on line %d", key.Line, lines[key.Value])
+		default:
+			lines[key.Value] = key.Line
+			node.Set(key.Value, value)
+		}
+	}
+	return node, nil
+}
+
+// merge adds the keys that the map lacks, so its own and earlier ones win.
+func merge(into, value *Node) bool {
+	sources := []*Node{value}
+	if value.Kind == List {
+		sources = value.Items
+	}
+	for _, source := range sources {
+		if source.Kind != Map {
+			return false
+		}
+		for _, field := range source.Fields {
+			if into.index(field.Key) < 0 {
+				into.Fields = append(into.Fields, field)
+			}
+		}
+	}
+	return true
+}
+
+// leadingZero matches what YAML 1.1 reads as octal and YAML 1.2 as decimal. It stays text.
+var leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]`)
+
+func scalar(from *yaml.Node) (*Node, error) {
+	node := &Node{Kind: String, Line: from.Line, Text: from.Value}
+	switch from.ShortTag() {
+	case "!!str", "!!timestamp", "!!binary", "!!merge":
+	case "!!null":
+		node.Kind, node.Text = Null, ""
+	case "!!bool":
+		node.Kind, node.asJSON = Bool, strconv.FormatBool(strings.EqualFold(from.Value, "true"))
+	case "!!int", "!!float":
+		var number any
+		if json.Unmarshal([]byte(from.Value), new(json.Number)) == nil {
+			node.Kind = Number
+		} else if !leadingZero.MatchString(from.Value) && from.Decode(&number) == nil {
+			// Infinity and NaN have no JSON form, and stay text.
+			if spelling, err := json.Marshal(number); err == nil {
+				node.Kind, node.asJSON = Number, string(spelling)
+			}
+		}
+	default:
+		return nil, fmt.Errorf("line %d: YAML takes a leading ! for a tag; %s", from.Line, quoteAdvice)
+	}
+	return node, nil
+}
+
+var (
+	yamlError     = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
+
+// explainYAML rewords the parser's error. Only its message for an unknown
+// anchor quotes the file.
+func explainYAML(text []byte, err error) error {
+	cause := yamlCause(err)
+	line := faultyLine(text, err)
+	content := bytes.Split(text, []byte("\n"))[line-1]
+	indent := content[:len(content)-len(bytes.TrimLeft(content, " \t"))]
+	switch {
+	case unknownAnchor.MatchString(cause):
+		cause = "a leading * refers to an anchor, and there is none of that name; define it above, or " + quoteAdvice
+	case bytes.ContainsRune(indent, '\t'):
+		cause = "it is indented with a tab; use spaces"
+	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "escape"):
+		cause += "; put the value in single quotes"
+	case strings.Contains(cause, "mapping values"), strings.Contains(cause, "expected key"):
+		cause += "; check the indentation, or " + quoteAdvice
+	}
+	return fmt.Errorf("line %d: not valid YAML: %s", line, cause)
+}
+
+func yamlCause(err error) string {
+	if parts := yamlError.FindStringSubmatch(err.Error()); parts != nil {
+		return parts[2]
+	}
+	return err.Error()
+}
+
+// faultyLine finds the first line at which the text, cut there, has this fault.
+// The parser itself gives no line, or the start of the enclosing block.
+func faultyLine(text []byte, fault error) int {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	low, high := 1, len(lines)
+	for low < high {
+		middle := (low + high) / 2
+		if err := firstYAMLError(bytes.Join(lines[:middle], nil)); err != nil && err.Error() == fault.Error() {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return low
+}
+
+func firstYAMLError(text []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		if err := decoder.Decode(new(yaml.Node)); err != nil {
+			return err
+		}
+	}
+}
