@@ -12,7 +12,7 @@ import (
 
 // Config is the resolved configuration: defaults and fallbacks applied, topic
 // names prefixed, the locations file loaded. Settings that were not among the
-// Needs given to Load are filled in where they are valid, and may be empty.
+// Needs given to Load are unchecked, and may be empty.
 type Config struct {
 	// File is the configuration file that was read, if any.
 	File string

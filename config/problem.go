@@ -12,7 +12,7 @@ type Problem struct {
 	Path string
 	// Value is what was given, quoted; empty if it is missing or may be secret.
 	Value string
-	// Origin is the variable or flag that gave the value; empty for the file.
+	// Origin is the variable, the flag or the line of the file that gave the value.
 	Origin string
 	// Message says what is wrong and what is allowed.
 	Message string

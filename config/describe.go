@@ -1,0 +1,144 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// Describe writes the resolved settings for an operator, one a line and without
+// secrets. It leaves out the Warnings.
+func (c *Config) Describe(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(name, format string, values ...any) {
+		_, _ = fmt.Fprintf(table, "%s\t%s\n", name, printable(fmt.Sprintf(format, values...))) // Flush reports a failure.
+	}
+	row("file", "%s", cmp.Or(c.File, "none"))
+	row("mode", "%s", c.Mode)
+	row("account", "%s", c.Account)
+	row("topic", "%s", c.Topic)
+	row("group", "%s", c.GroupID)
+	row("feedback topic", "%s", cmp.Or(c.FeedbackTopic, "off"))
+	row("metrics topic", "%s", cmp.Or(c.MetricsTopic, "off"))
+
+	k := c.Kafka
+	row("kafka hosts", "%s", strings.Join(k.Hosts, ","))
+	row("kafka site", "%s", cmp.Or(k.Site, "none"))
+	row("kafka consumer", "client id %s, instance id %s, session timeout %v, heartbeat %v",
+		k.Consumer.ClientID, cmp.Or(k.Consumer.InstanceID, "none"), k.Consumer.SessionTimeout, k.Consumer.HeartbeatInterval)
+	row("  security", "%s", k.Consumer.Security.describe())
+	row("kafka producer", "client id %s, compression %s, acks %d, max request size %d",
+		k.Producer.ClientID, k.Compression, k.RequiredAcks, k.MaxRequestSize)
+	row("  security", "%s", k.Producer.Security.describe())
+
+	m := c.MongoDB
+	row("mongodb hosts", "%s", m.Address())
+	row("mongodb replica set", "%s", cmp.Or(m.ReplicaSet, "whatever the hosts report"))
+	row("mongodb database", "%s", m.Database)
+	row("mongodb write concern", "%s", m.WriteConcern)
+	row("mongodb user", "%s", cmp.Or(m.Username, "none"))
+	if m.URI != "" {
+		row("mongodb uri", "%s", describeURI(string(m.URI)))
+	}
+
+	row("locations file", "%s", cmp.Or(c.LocationsFile, "none"))
+	row("locations", "%s", listOrNone(slices.Sorted(maps.Keys(c.Locations))))
+	row("remote (isCRR)", "%s", listOrNone(c.Locations.Remote()))
+	var sites []string
+	for _, site := range c.Sites {
+		sites = append(sites, site.Site+" ("+cmp.Or(site.Type, "servers")+")")
+	}
+	row("replication sites", "%s", listOrNone(sites))
+
+	row("batch", "at most %d entries and %d bytes", c.Batch.MaxEntries, c.Batch.MaxBytes)
+	if c.HistoryRetention == 0 {
+		row("history", "off")
+	} else {
+		row("history", "kept for %v", c.HistoryRetention)
+	}
+	row("backoff", "%v to %v, factor %v, jitter %v", c.Backoff.Min, c.Backoff.Max, c.Backoff.Factor, c.Backoff.Jitter)
+	row("probe server", "%s", cmp.Or(c.ProbeServer, "off"))
+	for name, level := range logLevels {
+		if level == c.LogLevel {
+			row("log level", "%s", name)
+		}
+	}
+
+	if b := c.CircuitBreaker; len(b.Probes) == 0 {
+		row("circuit breaker", "off")
+	} else {
+		row("circuit breaker", "every %v when nominal, %v when tripped, %v when stabilizing; nominal after %d clean rounds",
+			b.NominalInterval, b.TrippedInterval, b.StabilizingInterval, b.StabilizeAfter)
+		for _, probe := range b.Probes {
+			row("  "+string(probe.Type), "%s", probe.describe())
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return fmt.Errorf("write the configuration: %w", err)
+	}
+	return nil
+}
+
+func listOrNone(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
+
+func (s KafkaSecurity) describe() string {
+	parts := []string{"not encrypted"}
+	if s.TLS {
+		parts = []string{"TLS trusting " + cmp.Or(s.CAFile, "the system's authorities")}
+	}
+	if s.CertificateFile != "" {
+		parts = append(parts, "client certificate "+s.CertificateFile)
+	}
+	if s.Mechanism != "" {
+		parts = append(parts, "SASL "+s.Mechanism+" as "+s.Username)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// plainOptions are the URI options whose values are known to hold no secret.
+var plainOptions = []string{
+	"tls", "ssl", "tlscafile", "tlscertificatekeyfile", "tlsinsecure", "authsource", "authmechanism",
+	"replicaset", "directconnection", "w", "journal", "compressors", "appname",
+}
+
+// describeURI returns a MongoDB URI without its credentials.
+func describeURI(uri string) string {
+	scheme, rest, _ := strings.Cut(uri, "://")
+	if at := strings.LastIndex(rest, "@"); at >= 0 {
+		rest = redacted + rest[at:]
+	}
+	base, query, found := strings.Cut(rest, "?")
+	if !found {
+		return scheme + "://" + base
+	}
+	options := strings.FieldsFunc(query, func(r rune) bool { return r == '&' || r == ';' })
+	for i, option := range options {
+		if name, _, _ := strings.Cut(option, "="); !slices.Contains(plainOptions, strings.ToLower(name)) {
+			options[i] = name + "=" + redacted
+		}
+	}
+	return scheme + "://" + base + "?" + strings.Join(options, "&")
+}
+
+func (p Probe) describe() string {
+	if p.Type == ProbeNoop {
+		return fmt.Sprintf("always %t", p.Constant)
+	}
+	subject := p.Query
+	if p.Type == ProbeKafkaConsumerLag {
+		subject = "lag of group " + p.ConsumerGroup + " on " + cmp.Or(p.Topic, "all topics")
+	}
+	if p.AveragedOver != "" {
+		subject += ", averaged over " + p.AveragedOver + ","
+	}
+	host := redacted
+	if endpoint, err := url.Parse(string(p.Endpoint)); err == nil {
+		host = endpoint.Host
+	}
+	return fmt.Sprintf("%s below %v, from %s within %v", subject, p.Threshold, host, p.Timeout)
+}

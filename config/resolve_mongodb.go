@@ -1,0 +1,86 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+func (l *loader) resolveMongoDB(doc *document, m *MongoDB) {
+	given, path := doc.Extensions.Processor.MongoDB, ownMongoPath
+	switch fallback := doc.QueuePopulator.Mongo; {
+	case given != nil:
+		l.unused = append(l.unused, "queuePopulator")
+		if fallback != nil && given.URI == "" && given.Hosts == nil {
+			l.warn(path, "replaces the whole of "+fallbackMongoPath+" but names no hosts, so the sink is "+m.Address())
+		}
+	case fallback != nil:
+		given, path = fallback, fallbackMongoPath
+	default:
+		l.refuse(path, "is required, unless "+fallbackMongoPath+" is set: give one in the file, or use MONGODB_HOSTS or --mongodb")
+		return
+	}
+
+	m.Database = valueOr(given.Database, m.Database)
+	m.WriteConcern = l.writeConcern(given.WriteConcern, path+".writeConcern")
+	if given.URI != "" {
+		l.resolveURI(given, path, m)
+	} else {
+		if given.Hosts != nil {
+			m.Hosts = nil
+		}
+		for _, host := range given.Hosts {
+			m.Hosts = append(m.Hosts, withPort(host, "27017"))
+		}
+		m.ReplicaSet, m.Username, m.Password = given.ReplicaSet, given.Credentials.Username, given.Credentials.Password
+	}
+	if given.ShardCollections && m.ReplicaSet != "" {
+		l.refuse(path+".shardCollections", "says that the hosts are mongos, so no replicaSet may be named; remove one of the two")
+	}
+}
+
+var concernName = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
+
+func (l *loader) writeConcern(given, path string) string {
+	members, err := strconv.Atoi(given)
+	switch {
+	case given == "" || strings.EqualFold(given, majority):
+		return majority
+	case err == nil && members == 0:
+		l.refuse(path, unacknowledged)
+	case err == nil && members > 0:
+	case !concernName.MatchString(given):
+		l.refuse(path, "must be majority, a number of members, or the name of a custom write concern")
+	default:
+		// A misspelt "majority" would otherwise show only as writes that fail.
+		l.warn(path, strconv.Quote(given)+" is taken for a custom write concern, which the replica set must define")
+	}
+	return given
+}
+
+// resolveURI lets the URI override what lower sources said. Within one source,
+// or from a higher one, a second answer is an error and not a silent loss.
+func (l *loader) resolveURI(given *mongoSection, path string, m *MongoDB) {
+	parsed, err := parseMongoURI(string(given.URI))
+	if err != nil {
+		l.refuse(path+".uri", err.Error())
+		return
+	}
+	rank := l.origins[l.given[path+".uri"]].rank
+	conflict := func(key string, differs bool) {
+		if node := l.given[path+"."+key]; differs && node != nil && l.origins[node].rank >= rank {
+			l.refuse(path+"."+key, `cannot be given beside "uri"; put it in the URI, or remove one of the two`)
+		}
+	}
+	conflict("replicaSetHosts", given.Hosts != nil)
+	conflict("replicaSet", given.ReplicaSet != "" && given.ReplicaSet != parsed.ReplicaSet)
+	conflict("authCredentials.username", given.Credentials.Username != "")
+	conflict("authCredentials.password", given.Credentials.Password != "")
+	conflict("database", parsed.Database != "" && parsed.Database != m.Database)
+	conflict("writeConcern", parsed.WriteConcern != "" && parsed.WriteConcern != m.WriteConcern)
+
+	parsed.Database = cmp.Or(parsed.Database, m.Database)
+	parsed.WriteConcern = cmp.Or(parsed.WriteConcern, m.WriteConcern)
+	*m = parsed
+}
