@@ -93,17 +93,25 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) error {
-	if !c.options.Auth {
-		return c.startTopology(ctx)
-	}
-	c.key, c.rootPassword = rand.Text(), rand.Text()
-	if err := os.WriteFile(c.keyFile(), []byte(c.key), 0o600); err != nil {
-		return fmt.Errorf("write the key file: %w", err)
+	if c.options.Auth {
+		c.key, c.rootPassword = rand.Text(), rand.Text()
+		if err := os.WriteFile(c.keyFile(), []byte(c.key), 0o600); err != nil {
+			return fmt.Errorf("write the key file: %w", err)
+		}
 	}
 	if err := c.startTopology(ctx); err != nil {
 		return err
 	}
-	return c.createUser(ctx, "admin", rootUser, c.rootPassword, "root")
+	if c.options.Auth {
+		// MongoDB lets a client on loopback create the first user without logging in.
+		if err := createUser(ctx, c.uri("", nil, ""), "admin", rootUser, c.rootPassword, "root"); err != nil {
+			return err
+		}
+	}
+	if len(c.routers) > 0 {
+		return c.addShard(ctx)
+	}
+	return nil
 }
 
 // Stop kills the servers and removes their files. It may be called again.
@@ -152,27 +160,18 @@ func (c *Cluster) URI(database string) string {
 // CreateUser adds a user to the database, with readWrite on it and nothing
 // else, and returns the URI that logs in as that user.
 func (c *Cluster) CreateUser(ctx context.Context, database, name, password string) (string, error) {
-	if err := c.createUser(ctx, database, name, password, "readWrite"); err != nil {
+	if err := createUser(ctx, c.URI(""), database, name, password, "readWrite"); err != nil {
 		return "", err
 	}
 	return c.uri(database, url.UserPassword(name, password), database), nil
 }
 
-func (c *Cluster) createUser(ctx context.Context, database, name, password, role string) error {
-	uri := c.uri("", c.internalUser(), "local")
+func createUser(ctx context.Context, uri, database, name, password, role string) error {
 	command := bson.D{{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: []string{role}}}
 	if _, err := runCommand(ctx, uri, database, command); err != nil {
 		return fmt.Errorf("create user %q: %w", name, err)
 	}
 	return nil
-}
-
-// internalUser is the login that the key file gives. It works before any user exists.
-func (c *Cluster) internalUser() *url.Userinfo {
-	if !c.options.Auth {
-		return nil
-	}
-	return url.UserPassword("__system", c.key)
 }
 
 func (c *Cluster) keyFile() string { return filepath.Join(c.dir, "key") }

@@ -91,12 +91,27 @@ func (n *Node) Command(ctx context.Context, command bson.D) (bson.Raw, error) {
 	if !n.Running() {
 		return nil, fmt.Errorf("%s is not running", n.name)
 	}
-	user := n.cluster.internalUser()
-	query := n.cluster.query(user, "local")
+	user, authSource := n.login()
+	query := n.cluster.query(user, authSource)
 	query.Set("directConnection", "true")
 	uri := url.URL{Scheme: "mongodb", User: user, Host: n.Addr(), Path: "/", RawQuery: query.Encode()}
 	return runCommand(ctx, uri.String(), "admin", command)
 }
+
+// login gives a mongod the key file's own user, which works before any other
+// exists, and on a shard, which has no other. A mongos refuses that one.
+func (n *Node) login() (user *url.Userinfo, authSource string) {
+	switch {
+	case !n.cluster.options.Auth:
+		return nil, ""
+	case n.isRouter():
+		return url.UserPassword(rootUser, n.cluster.rootPassword), "admin"
+	default:
+		return url.UserPassword("__system", n.cluster.key), "local"
+	}
+}
+
+func (n *Node) isRouter() bool { return n.program != n.cluster.mongod }
 
 type memberState struct {
 	Primary   bool `bson:"isWritablePrimary"`
@@ -186,7 +201,7 @@ func (n *Node) arguments() []string {
 		"--setParameter", "diagnosticDataCollectionEnabled=false",
 	}
 	// By default a clean shutdown first idles for 15 seconds.
-	if n.program == n.cluster.mongod {
+	if !n.isRouter() {
 		args = append(args, "--dbpath", n.dataDir(), "--setParameter", "shutdownTimeoutMillisForSignaledShutdown=100")
 	} else {
 		args = append(args, "--setParameter", "mongosShutdownTimeoutMillisForSignaledShutdown=100")

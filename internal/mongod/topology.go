@@ -114,9 +114,10 @@ func (c *Cluster) startSharded(ctx context.Context, routers int) error {
 		c.routers, err = c.startNodes(groupCtx, routers, mongos, "mongos", []string{"--configdb", "config/" + addresses(config)})
 		return err
 	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
+	return group.Wait()
+}
+
+func (c *Cluster) addShard(ctx context.Context) error {
 	if _, err := c.routers[0].Command(ctx, bson.D{{Key: "addShard", Value: "shard0/" + addresses(c.members)}}); err != nil {
 		return fmt.Errorf("add the shard: %w", err)
 	}
