@@ -1,0 +1,47 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
+
+# -count=1: Go's test cache sees neither the servers nor the binary that tests build.
+TESTFLAGS = -count=1 -timeout 20m $(if $(filter 1,$(RACE)),-race)
+KAFKA_PACKAGES := ./internal/worker/... ./cmd/... ./e2e/...
+
+LINTER_VERSION := v2.15.0
+LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
+
+.PHONY: help demo test test-kafka lint bench soak build dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Send a short story through both modes (ARGS=--keep leaves the servers up)
+	@scripts/with-mongod --if-available go run ./cmd/mongo-processor demo $(ARGS)
+
+test: ## Run the tests, on real MongoDB and an embedded broker (RACE=1 adds the race detector)
+	@scripts/with-mongod --if-available scripts/test $(TESTFLAGS) $(ARGS) ./...
+
+test-kafka: ## Run the Kafka-facing tests on Apache Kafka (needs Java 17 and Maven)
+	@scripts/with-mongod scripts/with-kafka go test $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
+
+lint: $(LINTER) ## Run golangci-lint and go vet
+	$(LINTER) run --allow-parallel-runners ./...
+	go vet -tags soak ./...
+
+$(LINTER):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+bench: ## Measure speed (ARGS=-help lists the options)
+	@scripts/with-mongod go run ./internal/bench $(ARGS)
+
+soak: ## Run several workers under random faults (SEED=1 DURATION=10m)
+	@$(if $(SEED),SOAK_SEED='$(SEED)') $(if $(DURATION),SOAK_DURATION='$(DURATION)') \
+		scripts/with-mongod go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v
+
+build: ## Build ./mongo-processor
+	$(BUILD) -o mongo-processor ./cmd/mongo-processor
+
+dist: ## Build static binaries for Linux and macOS into dist/
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "dist/mongo-processor-$$platform"; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o "dist/mongo-processor-$$platform" ./cmd/mongo-processor; \
+	done
