@@ -54,7 +54,15 @@ func RealKafka(t testing.TB, partitions int) *Topic {
 	if brokers == "" {
 		t.Skip("needs real Kafka: run `make test-kafka`, or set " + brokersVariable)
 	}
-	return connect(t, strings.Split(brokers, ","), nil).NewTopic(t, partitions)
+	k := connect(t, strings.Split(brokers, ","), nil).NewTopic(t, partitions)
+	// A new broker sets up its coordinator only when it is first asked for.
+	Eventually(t, requestTimeout, "Kafka's group coordinator", func() bool {
+		ctx, cancel := requestContext()
+		defer cancel()
+		_, err := k.Admin.FetchOffsets(ctx, k.Group)
+		return !kerr.IsRetriable(err)
+	})
+	return k
 }
 
 // FakeKafka returns a topic on a kfake of its own, which has one broker unless the options say otherwise.
