@@ -19,7 +19,7 @@ import (
 )
 
 // defaultTimeout keeps a Prometheus that never answers from ending the rounds.
-const defaultTimeout = 30 * time.Second
+const defaultTimeout = 10 * time.Second
 
 // A probe is one condition. Its String says what it last saw.
 type probe interface {
