@@ -157,7 +157,7 @@ func withoutLookup(uri string) (string, error) {
 // uriError keeps the driver's reason but not what it quotes from the URI, which
 // may be a piece of a password.
 func uriError(uri string, err error) error {
-	if escape := url.EscapeError(""); errors.As(err, &escape) {
+	if _, bad := url.PathUnescape(uri); bad != nil {
 		return errors.New("the URI has a bad % escape: write % as %25")
 	}
 	reason := strings.TrimPrefix(err.Error(), "error parsing uri: ")

@@ -74,7 +74,7 @@ func (l *loader) resolveTLS(given *clientSection, prefix string, security *Kafka
 		if file == "" {
 			return ""
 		}
-		if f, err := os.Open(file); err != nil { //nolint:gosec // The operator names the file.
+		if f, err := os.Open(file); err != nil {
 			// The key itself may have been pasted in place of its path.
 			l.hidden[prefix+key] = strings.Contains(file, "-----") || strings.Contains(file, "\n")
 			l.refuse(prefix+key, "must be the path of a readable PEM file: "+errors.Unwrap(err).Error())

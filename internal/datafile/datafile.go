@@ -20,7 +20,7 @@ import (
 
 // Read parses the file at path. Its errors leave naming the path to the caller.
 func Read(path string) (*Node, error) {
-	data, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	data, err := os.ReadFile(path)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err

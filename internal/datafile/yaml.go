@@ -121,8 +121,11 @@ func merge(into, value *Node) bool {
 	return true
 }
 
-// leadingZero matches what YAML 1.1 reads as octal and YAML 1.2 as decimal. It stays text.
-var leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]`)
+var (
+	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	// leadingZero matches what YAML 1.1 reads as octal and YAML 1.2 as decimal. It stays text.
+	leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]`)
+)
 
 func scalar(from *yaml.Node) (*Node, error) {
 	node := &Node{Kind: String, Line: from.Line, Text: from.Value}
@@ -134,7 +137,7 @@ func scalar(from *yaml.Node) (*Node, error) {
 		node.Kind, node.asJSON = Bool, strconv.FormatBool(strings.EqualFold(from.Value, "true"))
 	case "!!int", "!!float":
 		var number any
-		if json.Unmarshal([]byte(from.Value), new(json.Number)) == nil {
+		if jsonNumber.MatchString(from.Value) {
 			node.Kind = Number
 		} else if !leadingZero.MatchString(from.Value) && from.Decode(&number) == nil {
 			// Infinity and NaN have no JSON form, and stay text.

@@ -143,7 +143,7 @@ func loadAuthorities(path string) (*x509.CertPool, error) {
 	}
 	pool, found := x509.NewCertPool(), false
 	for _, file := range files {
-		pem, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
+		pem, err := os.ReadFile(file)
 		// A directory may hold others, as a mounted Kubernetes secret does.
 		if err != nil && file == path {
 			return nil, err

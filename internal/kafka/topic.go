@@ -54,7 +54,7 @@ func Topic(ctx context.Context, client *kgo.Client, name string) (TopicInfo, err
 			return info, nil
 		case ctx.Err() != nil:
 			return TopicInfo{}, fmt.Errorf("ask Kafka at %s about topic %q: %w", hostsOf(client), name, ctx.Err())
-		case limited.Err() != nil && errors.Is(last, ErrNoTopic):
+		case limited.Err() != nil && last != nil:
 			return TopicInfo{}, last
 		case certain || seen == confirmations:
 			return TopicInfo{}, err
@@ -108,13 +108,15 @@ func anyAnswer(ctx context.Context, client *kgo.Client, name string) (*kmsg.Meta
 	brokers := append(client.SeedBrokers(), client.DiscoveredBrokers()...)
 	answers := make(chan answer, len(brokers))
 	for _, broker := range brokers {
-		// Cancelling a request would close a connection that others are using, so
-		// the slower ones run on until the client's own timeouts end them.
 		go func() {
+			// Cancelling a request closes a connection that others use, so the
+			// slower ones are left their full time.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerWithin+time.Second)
+			defer cancel()
 			request := kmsg.NewPtrMetadataRequest()
 			request.AllowAutoTopicCreation = false
 			request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
-			response, err := request.RequestWith(context.WithoutCancel(ctx), broker)
+			response, err := request.RequestWith(ctx, broker)
 			answers <- answer{response, err}
 		}()
 	}
