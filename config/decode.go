@@ -63,6 +63,11 @@ func (l *loader) decodeSection(node *datafile.Node, into reflect.Value, path, ot
 			}
 			if field.Value.Kind != datafile.Null {
 				l.decode(field.Value, into.Field(i), join(path, field.Key), rule)
+			} else if join(path, field.Key) == processorPath+".mode" {
+				// Elsewhere a blank means the default. Here, a template left unfilled
+				// would have a D/R site rewrite its objects as ingestion does.
+				l.given[processorPath+".mode"] = field.Value
+				l.refuse(processorPath+".mode", "is blank; it must be one of ingestion, dr")
 			}
 		case others == othersRefused, others == othersLibrdkafka && securityProperty.MatchString(field.Key):
 			l.refuseKey(field, path, keys, others)

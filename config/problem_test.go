@@ -100,6 +100,13 @@ func TestABadSettingIsOneProblemThatSaysWhatIsAllowed(t *testing.T) {
 	}
 }
 
+func TestABlankModeIsNotTakenForIngestion(t *testing.T) {
+	sources := from(t, strings.Replace(minimal, "topic:", "mode: , topic:", 1))
+	equal(t, pathsOf(problemsOf(t, sources, NeedAll)), []string{"mode"})
+	sources.Flags.Mode = "ingestion"
+	equal(t, mustLoad(t, sources).Mode, "ingestion")
+}
+
 func TestAPrefixMustLeaveTheTopicLegal(t *testing.T) {
 	contains(t, problemsOf(t, from(t, minimal, "KAFKA_TOPIC_PREFIX=a/"), NeedAll)[0].Message, `KAFKA_TOPIC_PREFIX "a/"`)
 }

@@ -46,7 +46,7 @@ func read(node *datafile.Node, report func(at *datafile.Node, fault string)) Loc
 		if !value.IsScalar() {
 			report(value, "type must be text, not "+string(value.Kind))
 		}
-		location.Type = value.Text
+		location.Type = strings.TrimSpace(value.Text)
 	}
 	flag := func(key string) bool {
 		// Passing over "isCrr" would silently make a remote location local.

@@ -55,6 +55,9 @@ func TestJSONIsReadAsNodeReadsIt(t *testing.T) {
 }
 
 var faults = map[string]string{
+	"a:\n  b:\u00A0hunter2":               "line 2: it has a no-break space",
+	"a:\n\u00A0\u00A0b: 1":                "line 2: it has a no-break space",
+	"```yaml\na: 1\n```":                  "line 1: not valid YAML: remove this Markdown fence",
 	"{\n\"a\": \"hunter2\",\n}":           "line 3, column 1: not valid JSON: remove the comma",
 	"{\n\"a\": \"hunter2\"\n\"b\": 1}":    "line 3, column 1: not valid JSON: a comma",
 	"{\n// hunter2\n}":                    "line 2, column 1: not valid JSON: JSON has no comments",

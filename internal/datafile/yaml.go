@@ -19,6 +19,9 @@ const (
 	maxNodes = 1_000_000
 
 	quoteAdvice = "put the value in quotes"
+	// Text pasted from a web page often has these, and YAML takes them for letters.
+	noBreakSpace  = "\u00A0"
+	noBreakAdvice = "it has a no-break space; retype it as a plain space"
 )
 
 func parseYAML(text []byte) (*Node, error) {
@@ -90,8 +93,8 @@ func (r *yamlReader) mapping(from *yaml.Node, depth int) (*Node, error) {
 			if !merge(node, value) {
 				return nil, fmt.Errorf("line %d: << needs a map or a list of maps", key.Line)
 			}
-		case strings.HasPrefix(key.Value, "\u00A0") && key.Style == 0:
-			return nil, fmt.Errorf("line %d: it is indented with no-break spaces; retype them as plain spaces", key.Line)
+		case strings.HasPrefix(key.Value, noBreakSpace) && key.Style == 0:
+			return nil, fmt.Errorf("line %d: %s", key.Line, noBreakAdvice)
 		case lines[key.Value] != 0:
 			return nil, fmt.Errorf("line %d: the key was already given on line %d", key.Line, lines[key.Value])
 		default:
@@ -128,6 +131,9 @@ var (
 )
 
 func scalar(from *yaml.Node) (*Node, error) {
+	if from.Style == 0 && strings.Contains(from.Value, ":"+noBreakSpace) {
+		return nil, fmt.Errorf("line %d: %s", from.Line, noBreakAdvice)
+	}
 	node := &Node{Kind: String, Line: from.Line, Text: from.Value}
 	switch from.ShortTag() {
 	case "!!str", "!!timestamp", "!!binary", "!!merge":
@@ -166,6 +172,10 @@ func explainYAML(text []byte, err error) error {
 	switch {
 	case unknownAnchor.MatchString(cause):
 		cause = "a leading * refers to an anchor, and there is none of that name; define it above, or " + quoteAdvice
+	case bytes.HasPrefix(content, []byte("```")):
+		cause = "remove this Markdown fence"
+	case bytes.Contains(content, []byte(noBreakSpace)):
+		cause = noBreakAdvice
 	case bytes.ContainsRune(indent, '\t'):
 		cause = "it is indented with a tab; use spaces"
 	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "escape"):
@@ -190,7 +200,7 @@ func faultyLine(text []byte, fault error) int {
 	low, high := 1, len(lines)
 	for low < high {
 		middle := (low + high) / 2
-		if err := firstYAMLError(bytes.Join(lines[:middle], nil)); err != nil && err.Error() == fault.Error() {
+		if firstYAMLError(bytes.Join(lines[:middle], nil)).Error() == fault.Error() {
 			high = middle
 		} else {
 			low = middle + 1
@@ -199,6 +209,7 @@ func faultyLine(text []byte, fault error) int {
 	return low
 }
 
+// firstYAMLError returns io.EOF for valid text.
 func firstYAMLError(text []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
