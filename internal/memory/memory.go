@@ -1,0 +1,96 @@
+// Package memory is a sink held in memory, for fixtures, the demo and tests.
+package memory
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// Sink holds bucket records and documents. The zero value is empty. It is not
+// safe for concurrent use.
+type Sink struct {
+	records map[string]bson.Raw
+	// documents are sorted by _id.
+	documents map[string][]processor.Document
+}
+
+// PutBucket stores a __metastore record.
+func (s *Sink) PutBucket(record bson.Raw) {
+	if s.records == nil {
+		s.records = map[string]bson.Raw{}
+	}
+	s.records[rawdoc.Text(rawdoc.Get(record, "_id"))] = record
+}
+
+// Put stores a document, or removes it if value is nil.
+func (s *Sink) Put(bucket, id string, value *object.Metadata) {
+	if s.documents == nil {
+		s.documents = map[string][]processor.Document{}
+	}
+	documents := s.documents[bucket]
+	switch at, found := search(documents, id); {
+	case found && value == nil:
+		documents = slices.Delete(documents, at, at+1)
+	case found:
+		documents[at].Value = value
+	case value != nil:
+		documents = slices.Insert(documents, at, processor.Document{ID: id, Value: value})
+	}
+	s.documents[bucket] = documents
+}
+
+// Documents returns a bucket's documents in _id order.
+func (s *Sink) Documents(bucket string) []processor.Document {
+	return slices.Clone(s.documents[bucket])
+}
+
+// Apply runs the steps through the pipeline and stores their changes.
+func (s *Sink) Apply(ctx context.Context, p *processor.Processor, steps []processor.Step) ([]processor.Result, error) {
+	results, err := p.Process(ctx, s, steps)
+	for _, result := range results {
+		for _, change := range result.Changes {
+			s.Put(result.Bucket.Name, change.ID, change.After)
+		}
+	}
+	return results, err
+}
+
+// Buckets implements processor.Store.
+func (s *Sink) Buckets(_ context.Context, names []string) ([]bson.Raw, error) {
+	var records []bson.Raw
+	for _, name := range names {
+		if record, ok := s.records[name]; ok {
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
+// Read implements processor.Store. It returns as little as the contract allows,
+// so that whatever runs on it exercises the pipeline's further reads.
+func (s *Sink) Read(_ context.Context, bucket string, spans []*processor.Span) error {
+	documents := s.documents[bucket]
+	for _, span := range spans {
+		from, _ := search(documents, span.From)
+		to, found := search(documents, span.To)
+		if found {
+			to++
+		}
+		span.More = to-from > span.Enough
+		span.Found = slices.Clone(documents[from:min(to, from+span.Enough)])
+	}
+	return nil
+}
+
+func search(documents []processor.Document, id string) (int, bool) {
+	return slices.BinarySearchFunc(documents, id, func(d processor.Document, id string) int {
+		return strings.Compare(d.ID, id)
+	})
+}

@@ -1,0 +1,118 @@
+package mode
+
+import (
+	"cmp"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/locations"
+	"mongo-processor/object"
+)
+
+// DR mirrors a production site, accounts included, so it keeps what is sent.
+type DR struct {
+	// Locations says which placements are remote: still at production.
+	Locations locations.Set
+}
+
+// NeedsExisting is always true: a stored version may have been localized.
+func (DR) NeedsExisting(*object.Entry, *object.Bucket) bool { return true }
+
+// ResolveVersionID takes the key's version, else a put's own address. Version
+// ids are production's own, so the restore header plays no part.
+func (DR) ResolveVersionID(e *object.Entry) Target {
+	return Target{VersionID: cmp.Or(e.KeyVersion, e.OwnVersionID())}
+}
+
+// ChangedContent compares all that Merge takes.
+func (d DR) ChangedContent(e *object.Entry, stored *object.Metadata) Changed {
+	if stored == nil {
+		return newContent(e.Metadata)
+	}
+	if changed := changedTags(e.Metadata, stored); len(changed.Content) > 0 {
+		return changed
+	}
+	switch {
+	case !sameFields(lock(e.Metadata), lock(stored)):
+		return Changed{[]string{contentMetadata}, "lock changed"}
+	case !d.isRemote(stored):
+		return Changed{Reason: "tags and lock unchanged"}
+	case !sameFields(placement(e.Metadata), placement(stored)):
+		return Changed{[]string{contentMetadata}, "placement changed"}
+	default:
+		return Changed{Reason: "tags and lock unchanged, and placement too"}
+	}
+}
+
+// NewObject keeps everything but the ACL.
+func (d DR) NewObject(e *object.Entry, _ *object.Bucket) (*object.Metadata, string, error) {
+	return e.Metadata.With(privateACL), d.ResolveVersionID(e).VersionID, nil
+}
+
+// Merge takes the tags and the lock, and the placement only while the stored
+// one is remote. Undoing a localization would send reads back to production and
+// leak the local copy.
+func (d DR) Merge(e *object.Entry, stored *object.Metadata) *object.Metadata {
+	taken := append(lock(e.Metadata), field("tags", e.Metadata.Tags()))
+	if d.isRemote(stored) {
+		taken = append(taken, placement(e.Metadata)...)
+	}
+	return stored.With(taken...)
+}
+
+// ShouldDelete always agrees: production has the last word.
+func (DR) ShouldDelete(*object.Entry, *object.Bucket, *object.Metadata) (bool, string, error) {
+	return true, "", nil
+}
+
+// KeepLocalized returns want with the placement of stored, if stored has been
+// localized and want is the same content. It serves whoever replaces a document
+// outright, as a repair or a rollback does.
+func (d DR) KeepLocalized(want, stored *object.Metadata) *object.Metadata {
+	if want == nil || stored == nil || d.isRemote(stored) || want.VersionID() != stored.VersionID() ||
+		(want.VersionID() == "" && !want.SameContent(stored)) {
+		return want
+	}
+	kept := placement(stored)
+	for i := range kept {
+		kept[i].Value = stored.Get(kept[i].Name)
+	}
+	return want.With(kept...)
+}
+
+func (d DR) isRemote(stored *object.Metadata) bool {
+	return d.Locations.IsRemote(stored.Text("dataStoreName"))
+}
+
+var noLegalHold = rawdoc.Bool(false)
+
+func lock(m *object.Metadata) []object.Field {
+	hold := m.Get("legalHold")
+	if rawdoc.Missing(hold) {
+		hold = noLegalHold
+	}
+	return []object.Field{optional(m, "retentionMode"), optional(m, "retentionDate"), field("legalHold", hold)}
+}
+
+func placement(m *object.Metadata) []object.Field {
+	return []object.Field{
+		field("dataStoreName", m.Get("dataStoreName")),
+		field("location", parts(m)),
+		field("x-amz-storage-class", m.Get("x-amz-storage-class")),
+		optional(m, "archive"),
+	}
+}
+
+// optional returns a field that is absent where m has it as null.
+func optional(m *object.Metadata, name string) object.Field {
+	if value := m.Get(name); !rawdoc.Missing(value) {
+		return field(name, value)
+	}
+	return field(name, bson.RawValue{})
+}
+
+func sameFields(a, b []object.Field) bool {
+	return slices.EqualFunc(a, b, func(x, y object.Field) bool { return rawdoc.Equal(x.Value, y.Value) })
+}

@@ -1,0 +1,66 @@
+// Package mode holds the decisions in which ingestion and disaster recovery
+// differ. Nothing outside it asks which mode it is in.
+package mode
+
+import (
+	"fmt"
+	"strings"
+
+	"mongo-processor/locations"
+	"mongo-processor/object"
+)
+
+// ProcessorMode makes the pipeline's decisions. Its methods are pure, and safe
+// for concurrent use. An error parks the entry.
+type ProcessorMode interface {
+	// NeedsExisting says whether a put consults the stored document. If not,
+	// it is a first write, even over one. A delete always does.
+	NeedsExisting(e *object.Entry, b *object.Bucket) bool
+	// ResolveVersionID says where a put or a delete looks for the stored document.
+	ResolveVersionID(e *object.Entry) Target
+	// ChangedContent says what a put brings. stored is nil if nothing was found.
+	ChangedContent(e *object.Entry, stored *object.Metadata) Changed
+	// NewObject returns a first write and its address: a version id, or "" for the master.
+	NewObject(e *object.Entry, b *object.Bucket) (m *object.Metadata, versionID string, err error)
+	// Merge returns what replaces the stored document.
+	Merge(e *object.Entry, stored *object.Metadata) *object.Metadata
+	// ShouldDelete says whether a delete removes the stored document, and if not, why.
+	ShouldDelete(e *object.Entry, b *object.Bucket, stored *object.Metadata) (ok bool, whyNot string, err error)
+}
+
+// Target is where the pipeline looks for an entry's stored document.
+type Target struct {
+	// VersionID is "" for the master, which a put finds only if it holds the same content.
+	VersionID string
+	// AnyNullMaster lets a put find a null or unversioned master whatever its content.
+	AnyNullMaster bool
+	// Nowhere means that the entry names no document, so that nothing is found.
+	Nowhere bool
+}
+
+// Changed is what a put brings.
+type Changed struct {
+	// Content becomes replicationInfo.content. With none, the put is a duplicate.
+	Content []string
+	// Reason says the same in words, such as "tags unchanged".
+	Reason string
+}
+
+// The names of the modes.
+const (
+	NameIngestion = "ingestion"
+	NameDR        = "dr"
+)
+
+// ByName returns the mode with that name, in any letter case. The empty name
+// is ingestion.
+func ByName(name string, known locations.Set) (ProcessorMode, error) {
+	switch strings.ToLower(name) {
+	case "", NameIngestion:
+		return Ingestion{}, nil
+	case NameDR:
+		return DR{Locations: known}, nil
+	default:
+		return nil, fmt.Errorf("unknown mode %q: use %q or %q", name, NameIngestion, NameDR)
+	}
+}

@@ -1,0 +1,211 @@
+package processor
+
+import (
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/mode"
+	"mongo-processor/object"
+)
+
+// foresee tells the view what a step will look up, so that one read serves all.
+func (p *pass) foresee(v *view, step *Step) {
+	name := func(versionID string) {
+		if versionID != master {
+			v.named = append(v.named, versionID)
+		}
+	}
+	for _, versionID := range step.address.VersionIDs {
+		name(versionID)
+	}
+	if step.entry != nil && step.entry.RestoreHeader != "" {
+		name(p.Mode.ResolveVersionID(step.entry).VersionID)
+	}
+	if step.entry == nil || step.entry.IsDelete() {
+		v.deletes++
+	}
+}
+
+// step runs one step. Whatever can fail does so before the first change.
+func (p *pass) step(v *view, step *Step) Result {
+	result := Result{Address: step.address, Bucket: v.bucket}
+	v.changes = make([]Change, 0, 2)
+	var err error
+	switch {
+	case step.rewrite != nil:
+		err = v.rewrite(step.address.VersionIDs[0], step.rewrite, &result)
+	case step.entry == nil:
+		v.settle(afterRewrite)
+		result.Outcome, result.Reason = Duplicate, "the master is right"
+		if len(v.changes) > 0 {
+			result.Outcome, result.Reason = Written, "the master was settled"
+		}
+	case step.entry.IsDelete():
+		err = p.delete(v, step.entry, &result)
+	default:
+		err = p.put(v, step.entry, &result)
+	}
+	if err != nil {
+		return failed(step.address, err)
+	}
+	result.Changes, result.Master = v.changes, v.occupant(master)
+	return result
+}
+
+// reached adds a document that the mode led to, to the result's address.
+func (r *Result) reached(versionID string) {
+	if ids := r.Address.VersionIDs; !slices.Contains(ids, versionID) {
+		r.Address.VersionIDs = append(slices.Clip(ids), versionID)
+	}
+}
+
+func (p *pass) put(v *view, e *object.Entry, result *Result) (err error) {
+	var stored *object.Metadata
+	var at string
+	if p.Mode.NeedsExisting(e, v.bucket) {
+		target := p.Mode.ResolveVersionID(e)
+		stored, at = v.findForPut(e, target), target.VersionID
+	}
+	changed := p.Mode.ChangedContent(e, stored)
+	result.Outcome, result.Reason = Duplicate, changed.Reason
+	document := stored
+	if stored == nil || len(changed.Content) > 0 {
+		if stored != nil {
+			document = p.Mode.Merge(e, stored)
+		} else if document, at, err = p.Mode.NewObject(e, v.bucket); err != nil {
+			return err
+		}
+		document = p.finish(document, stored, v.bucket, e.Name, changed.Content)
+		v.set(Change{VersionID: at, After: document})
+		result.Outcome = Written
+	}
+	result.reached(at)
+	if document.VersionID() != "" || at != master {
+		v.settle(afterPut)
+	}
+	return nil
+}
+
+func (v *view) findForPut(e *object.Entry, target mode.Target) *object.Metadata {
+	if target.Nowhere {
+		return nil
+	}
+	stored := v.get(target.VersionID)
+	switch {
+	case stored == nil || target.VersionID != master:
+		return stored
+	case target.AnyNullMaster && (stored.IsNull() || stored.VersionID() == ""), stored.SameContent(e.Metadata):
+		return stored
+	default:
+		return nil // the key was overwritten in place
+	}
+}
+
+// finish applies what holds for every write, first or merged.
+func (p *Processor) finish(document, stored *object.Metadata, b *object.Bucket, name string, content []string) *object.Metadata {
+	return document.With(
+		object.Field{Name: "key", Value: rawdoc.String(name)},
+		object.Field{Name: "traceContext"},
+		object.Field{Name: "replicationInfo", Value: p.replicationInfo(b, name, stored, content)},
+	)
+}
+
+func (p *pass) delete(v *view, e *object.Entry, result *Result) error {
+	target := p.Mode.ResolveVersionID(e)
+	result.Outcome = Ignored
+	stored, whyNot := v.findForDelete(target)
+	if stored != nil {
+		var ok bool
+		var err error
+		if ok, whyNot, err = p.Mode.ShouldDelete(e, v.bucket, stored); err != nil {
+			return err
+		} else if ok {
+			v.remove(target.VersionID, stored)
+			result.Outcome = Deleted
+			if stored.VersionID() != "" {
+				result.reached(stored.VersionID())
+			}
+		}
+	}
+	result.Reason = whyNot
+	if !target.Nowhere {
+		result.reached(target.VersionID)
+	}
+	v.settle(afterDelete)
+	return nil
+}
+
+func (v *view) findForDelete(target mode.Target) (stored *object.Metadata, whyNot string) {
+	current := v.get(master)
+	switch {
+	case target.Nowhere:
+		return nil, "the restore header names no version"
+	case target.VersionID != master:
+		if version := v.get(target.VersionID); version != nil {
+			return version, ""
+		}
+		if current != nil && current.VersionID() == target.VersionID {
+			return current, ""
+		}
+		return nil, "no such version is stored"
+	case current == nil:
+		return nil, "no such object is stored"
+	case current.VersionID() != "" && v.get(current.VersionID()) != nil:
+		return nil, "the master is a copy of a live version"
+	default:
+		return current, ""
+	}
+}
+
+// remove deletes what was found at an address, and a master that bears its
+// version id. That master goes by promoting the next version, in one write.
+func (v *view) remove(versionID string, stored *object.Metadata) {
+	at := versionID
+	if v.get(versionID) == nil {
+		at = master
+	}
+	if v.bucket.Notifies || !rawdoc.Missing(stored.Get("archive")) {
+		// A delete event carries no metadata, so this one carries it instead.
+		v.set(Change{VersionID: at, Announces: true, After: stored.With(object.Field{Name: "deleted", Value: rawdoc.Bool(true)}, removedOrigin)})
+	}
+	v.set(Change{VersionID: at})
+	if versionID == master {
+		return
+	}
+	v.set(Change{VersionID: versionID})
+	if current := v.get(master); current != nil && current.VersionID() == versionID {
+		v.follow(afterDelete)
+	}
+}
+
+func (v *view) rewrite(versionID string, to RewriteFunc, result *Result) error {
+	stored := v.get(versionID)
+	want, err := to(v.bucket, stored)
+	if err != nil {
+		return err
+	}
+	switch {
+	case want == nil && stored == nil:
+		result.Outcome, result.Reason = Ignored, "no such document is stored"
+	case want == nil:
+		result.Outcome = Deleted
+		if versionID == master && stored.VersionID() != "" && v.get(stored.VersionID()) != nil {
+			v.follow(afterDelete) // only a copy: no object goes, so none is announced
+		} else {
+			v.remove(versionID, stored)
+		}
+	case stored != nil && rawdoc.Identical(asValue(want), asValue(stored)):
+		result.Outcome, result.Reason = Duplicate, "the document is already so"
+	default:
+		result.Outcome = Written
+		v.set(Change{VersionID: versionID, After: want})
+	}
+	v.settle(afterRewrite)
+	return nil
+}
+
+func asValue(m *object.Metadata) bson.RawValue {
+	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: m.BSON()}
+}

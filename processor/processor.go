@@ -1,0 +1,151 @@
+// Package processor is the one pipeline: read an entry, look up its bucket,
+// read the stored metadata, apply. It writes nothing and opens no connection.
+// Given steps and what is stored, it returns outcomes and the changes to make.
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/mode"
+	"mongo-processor/object"
+)
+
+// Processor decides what entries do. The zero value is in ingestion mode. It is
+// safe for concurrent use.
+type Processor struct {
+	// Mode makes the decisions; nil is mode.Ingestion.
+	Mode mode.ProcessorMode
+	// Sites gives each replication site's type, such as "aws_s3", by name.
+	Sites map[string]string
+	// OnUnlistedSite, if set, hears of each use of a site that is not in Sites.
+	OnUnlistedSite func(site string)
+}
+
+// Store is what is stored, as of one instant.
+type Store interface {
+	// Buckets returns the __metastore records that exist among those named.
+	Buckets(ctx context.Context, names []string) ([]bson.Raw, error)
+	// Read fills in the spans from one bucket's collection.
+	Read(ctx context.Context, bucket string, spans []*Span) error
+}
+
+// Span asks for the documents whose _id lies from From to To, both included.
+type Span struct {
+	From, To string
+	// Enough is how many documents will do. A store may stop after that many,
+	// so that an object with a million versions is never read whole.
+	Enough int
+
+	// Found holds the first documents of the span in _id order, with no gap.
+	Found []Document
+	// More is true if the store stopped early.
+	More bool
+}
+
+// Document is one document of a bucket's collection.
+type Document struct {
+	ID    string
+	Value *object.Metadata
+}
+
+// ErrNoBucket parks a step whose bucket has no record.
+var ErrNoBucket = errors.New("has no record in __metastore")
+
+// Process runs the steps in order and returns a result for each. However a
+// series of steps is split into calls, the results are the same, provided that
+// each call's changes are stored before the next. Only the store can fail it.
+//
+// It reads the bucket records once, and each bucket once. Objects whose
+// decisions turn out to need older versions share a further read.
+func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]Result, error) {
+	run := pass{Processor: *p, steps: steps, results: make([]Result, len(steps))}
+	if run.Mode == nil {
+		run.Mode = mode.Ingestion{}
+	}
+	byBucket := map[string][]int{}
+	for i, step := range steps {
+		if step.err != nil {
+			run.results[i] = failed(step.address, step.err)
+		} else {
+			byBucket[step.address.Bucket] = append(byBucket[step.address.Bucket], i)
+		}
+	}
+	if len(byBucket) == 0 {
+		return run.results, nil
+	}
+	records, err := store.Buckets(ctx, slices.Sorted(maps.Keys(byBucket)))
+	if err != nil {
+		return nil, fmt.Errorf("read the bucket records: %w", err)
+	}
+	for _, record := range records {
+		name, _ := record.Lookup("_id").StringValueOK()
+		indexes := byBucket[name]
+		delete(byBucket, name)
+		bucket, err := object.ParseBucket(record)
+		if err != nil {
+			run.park(indexes, fmt.Errorf("bucket %q has a record that cannot be used: %w", name, err))
+		} else if err := run.bucket(ctx, store, bucket, indexes); err != nil {
+			return nil, fmt.Errorf("read bucket %q: %w", name, err)
+		}
+	}
+	for name, indexes := range byBucket {
+		run.park(indexes, fmt.Errorf("bucket %q %w", name, ErrNoBucket))
+	}
+	return run.results, nil
+}
+
+// pass is one call of Process.
+type pass struct {
+	Processor
+	steps   []Step
+	results []Result
+}
+
+func (p *pass) park(indexes []int, err error) {
+	for _, i := range indexes {
+		p.results[i] = failed(p.steps[i].address, err)
+	}
+}
+
+// bucket runs one bucket's steps, object by object, since no step looks beyond its own.
+func (p *pass) bucket(ctx context.Context, store Store, bucket *object.Bucket, indexes []int) error {
+	var pending []*view
+	byName := make(map[string]*view, len(indexes))
+	for _, i := range indexes {
+		name := p.steps[i].address.Name
+		v := byName[name]
+		if v == nil {
+			v = &view{bucket: bucket, name: name}
+			byName[name], pending = v, append(pending, v)
+		}
+		v.steps = append(v.steps, i)
+		p.foresee(v, &p.steps[i])
+	}
+	for len(pending) > 0 {
+		spans := make([]*Span, 0, 2*len(pending))
+		for _, v := range pending {
+			spans = append(spans, v.ask()...)
+		}
+		if err := store.Read(ctx, bucket.Name, spans); err != nil {
+			return err
+		}
+		pending = slices.DeleteFunc(pending, p.tryObject)
+	}
+	return nil
+}
+
+// tryObject runs an object's steps from the start. It is false if they looked
+// beyond what has been read, and must run again after another read.
+func (p *pass) tryObject(v *view) bool {
+	v.restart()
+	for _, i := range v.steps {
+		p.results[i] = p.step(v, &p.steps[i])
+	}
+	return !v.fellShort
+}

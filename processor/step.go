@@ -1,0 +1,58 @@
+package processor
+
+import (
+	"errors"
+
+	"mongo-processor/object"
+)
+
+// Step is one thing to do to one object. Read, Rewrite and Settle make them.
+type Step struct {
+	address object.Address
+	// At most one of these is set; with none, the step only settles the master.
+	err     error
+	entry   *object.Entry
+	rewrite RewriteFunc
+}
+
+// Read makes a step of a Kafka record's value; nil is a null value. It is the
+// costly part of the pipeline, and needs nothing stored, so it can run ahead.
+func Read(value []byte) Step {
+	entry, err := object.ParseEntry(value)
+	if err == nil {
+		return Step{address: entry.Address(), entry: entry}
+	}
+	step := Step{err: err}
+	if bad, ok := errors.AsType[*object.BadEntryError](err); ok {
+		step.address = bad.Address
+	}
+	return step
+}
+
+// RewriteFunc returns what a document should be, or nil for no document.
+// stored is nil if there is none. It may be called more than once.
+type RewriteFunc func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error)
+
+// Rewrite makes a step that makes one document so: a version, or the master if
+// versionID is "". It settles the master and follows the change-stream rules
+// like a put or a delete, but asks the mode nothing.
+func Rewrite(bucket, name, versionID string, to RewriteFunc) Step {
+	step := Settle(bucket, name)
+	step.address.VersionIDs, step.rewrite = []string{versionID}, to
+	return step
+}
+
+// Settle makes a step that only brings an object's master into line with its
+// newest version. A master with no version id stays.
+func Settle(bucket, name string) Step {
+	return Step{address: object.Address{Bucket: bucket, Name: name}, err: object.CheckBucketName(bucket)}
+}
+
+// Address says what the step is about, as far as that could be read.
+func (s Step) Address() object.Address { return s.address }
+
+// Err returns why the step will be skipped or parked whatever is stored, if it will.
+func (s Step) Err() error { return s.err }
+
+// Park returns a step that ends as parked with err, in place of s.
+func (s Step) Park(err error) Step { return Step{address: s.address, err: err} }
