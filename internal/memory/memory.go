@@ -3,6 +3,7 @@ package memory
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -94,3 +95,6 @@ func search(documents []processor.Document, id string) (int, bool) {
 		return strings.Compare(d.ID, id)
 	})
 }
+
+// Collections names, in order, every bucket that has been written to.
+func (s *Sink) Collections() []string { return slices.Sorted(maps.Keys(s.documents)) }

@@ -28,8 +28,8 @@ var ErrNotObject = errors.New("not a JSON object")
 // unwrapped, and of two fields with one name the last wins.
 //
 // If the text can be followed but not stored faithfully (invalid UTF-8, a lone
-// surrogate, NUL in a field name), it returns the error and a document too,
-// which serves only to tell what the text was about.
+// surrogate, NUL in a field name, nesting past MaxDepth), it returns the error
+// and a document too, which serves only to tell what the text was about.
 func FromJSON(text []byte) (bson.Raw, error) { return convert(text, nil) }
 
 // FromNestedJSON is FromJSON for JSON that came as a string in the named field
@@ -125,7 +125,8 @@ func (c *converter) value() (bson.Type, error) {
 		binary.LittleEndian.PutUint32(c.out[start:], uint32(len(c.out)-start-4))
 		return bson.TypeString, err
 	case (b == '{' || b == '[') && c.depth == MaxDepth:
-		return 0, c.at(fmt.Errorf("nesting is deeper than %d levels", MaxDepth))
+		c.noteFlaw(fmt.Sprintf("nesting is deeper than %d levels", MaxDepth))
+		return bson.TypeNull, c.passOver()
 	case b == '{':
 		return c.object()
 	case b == '[':
@@ -142,6 +143,30 @@ func (c *converter) value() (bson.Type, error) {
 		return bson.TypeNull, nil
 	default:
 		return 0, c.unexpected("a value")
+	}
+}
+
+// passOver moves past an object or an array, however deep, and appends nothing.
+func (c *converter) passOver() error {
+	for open, end := 0, len(c.out); ; {
+		switch c.peek() {
+		case endOfText:
+			return c.flaw
+		case '"':
+			if err := c.text(); err != nil {
+				return err
+			}
+			c.out = c.out[:end]
+			continue
+		case '{', '[':
+			open++
+		case '}', ']':
+			open--
+		}
+		c.pos++
+		if open == 0 {
+			return nil
+		}
 	}
 }
 
@@ -204,7 +229,7 @@ func (c *converter) object() (bson.Type, error) {
 	if names.mayRepeat {
 		c.out = append(c.out[:start], LastWins(c.out[start:])...)
 	}
-	if names.count == 1 && c.out[start+5] == '$' && c.mayBeWrapper() {
+	if names.count > 0 && c.out[start+5] == '$' && c.mayBeWrapper() {
 		return c.unwrap(start), nil
 	}
 	return bson.TypeEmbeddedDocument, nil

@@ -121,10 +121,13 @@ func parseNumber(text string) (float64, bool) {
 	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-// unwrap replaces the one-field document at start with the Extended JSON number
-// or date that it spells. One that spells neither is kept as it was sent.
+// unwrap replaces the document at start with the Extended JSON number or date
+// that its only field spells. One that spells neither is kept as it was sent.
 func (c *converter) unwrap(start int) (kind bson.Type) {
-	name, value, _, _ := cut(c.out[start+4:])
+	name, value, others, _ := cut(c.out[start+4 : len(c.out)-1])
+	if len(others) > 0 {
+		return bson.TypeEmbeddedDocument
+	}
 	switch string(name) {
 	case "$numberInt", "$numberLong", "$numberDouble":
 		if n, ok := parseNumber(Text(value)); ok {
