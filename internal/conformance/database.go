@@ -3,17 +3,18 @@ package conformance
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-)
 
-const metastore = "__metastore"
+	"mongo-processor/internal/sink"
+)
 
 // Seed inserts the case's bucket records and stored documents. Cases whose
 // buckets differ can share a database.
 func (c *Case) Seed(ctx context.Context, db *mongo.Database) error {
-	contents := Contents{metastore: c.Buckets}
+	contents := Contents{sink.Metastore: c.Buckets}
 	for bucket, documents := range c.Stored {
 		for _, document := range documents {
 			contents[bucket] = append(contents[bucket], whole(document))
@@ -32,7 +33,8 @@ func (c *Case) Seed(ctx context.Context, db *mongo.Database) error {
 
 // Check compares the case's own buckets with its want, and looks at no others.
 func (c *Case) Check(ctx context.Context, db *mongo.Database) ([]Difference, error) {
-	contents, err := read(ctx, db, c.collections())
+	own := c.collections()
+	contents, err := read(ctx, db, func(name string) bool { return slices.Contains(own, name) })
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +44,7 @@ func (c *Case) Check(ctx context.Context, db *mongo.Database) ([]Difference, err
 // Strays names the collections that are neither the processor's own nor a
 // bucket of one of the cases.
 func Strays(ctx context.Context, db *mongo.Database, cases ...*Case) ([]string, error) {
-	known := []string{metastore}
+	known := []string{sink.Metastore}
 	for _, c := range cases {
 		known = append(known, c.collections()...)
 	}
@@ -53,9 +55,16 @@ func Strays(ctx context.Context, db *mongo.Database, cases ...*Case) ([]string, 
 	return names, nil
 }
 
-func read(ctx context.Context, db *mongo.Database, names []string) (Contents, error) {
+func read(ctx context.Context, db *mongo.Database, wanted func(name string) bool) (Contents, error) {
+	names, err := Strays(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	contents := Contents{}
 	for _, name := range names {
+		if !wanted(name) {
+			continue
+		}
 		var documents []bson.Raw
 		cursor, err := db.Collection(name).Find(ctx, bson.D{})
 		if err == nil {

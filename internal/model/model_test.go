@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"mongo-processor/config"
 	"mongo-processor/internal/conformance"
 	"mongo-processor/internal/model"
 	"mongo-processor/internal/testenv"
@@ -71,6 +72,28 @@ func TestAnyBatchingEqualsEntryByEntryAndTheModel(t *testing.T) {
 			t.Fatalf("the writes differ (-entry by entry +batched):\n%s", diff)
 		}
 	})
+}
+
+func TestBatchesOnMongoDBEqualTheModel(t *testing.T) {
+	server, err := config.ParseMongoURI(testenv.MongoDB(t).URI)
+	if err != nil {
+		t.Fatal(err)
+	}
+	scratch, err := conformance.NewScratch(t.Context(), server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if err := scratch.Close(); err != nil {
+			t.Error(err)
+		}
+	}()
+	for seed := range uint64(8) {
+		c := history(t, seed, model.Options{Buckets: 3, Objects: 4, Entries: 100})
+		for _, size := range []int{1 + int(seed), 30, 100} {
+			mustMatchModel(t, c, scratch, slices.Collect(slices.Chunk(c.Values(conformance.AsObject), size)))
+		}
+	}
 }
 
 func TestASeedGivesOneHistory(t *testing.T) {
