@@ -1,14 +1,11 @@
 package logging
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"slices"
-	"unicode/utf16"
 
 	"mongo-processor/internal/terminal"
 )
@@ -95,23 +92,8 @@ func guardKey(key string) string {
 type escapingWriter struct{ w io.Writer }
 
 func (e escapingWriter) Write(line []byte) (int, error) {
-	if !bytes.ContainsFunc(line, needsEscape) {
-		return e.w.Write(line)
-	}
-	var out bytes.Buffer
-	for _, r := range string(line) {
-		if !needsEscape(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	if _, err := e.w.Write(out.Bytes()); err != nil {
+	if _, err := io.WriteString(e.w, terminal.JSON(string(line))); err != nil {
 		return 0, err
 	}
 	return len(line), nil
 }
-
-func needsEscape(r rune) bool { return r != '\n' && terminal.Hidden(r) }

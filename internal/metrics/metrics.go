@@ -107,16 +107,22 @@ func (m *Metrics) Pulled(n int) { m.backbeat.pulled.Add(float64(n)) }
 
 // Processed counts one entry, whose outcome became durable elapsed after it was read.
 func (m *Metrics) Processed(outcome string, elapsed time.Duration) {
-	counter, known := m.entriesOf[outcome]
-	if !known {
-		counter = m.entries.WithLabelValues(outcome)
-	}
-	counter.Inc()
+	m.Released(outcome)
 	if outcome == Parked {
 		m.backbeat.failed.Observe(elapsed.Seconds())
 	} else {
 		m.backbeat.succeeded.Observe(elapsed.Seconds())
 	}
+}
+
+// Released counts the outcome of an entry that had waited for its bucket. It was
+// Processed, as parked, when it was consumed.
+func (m *Metrics) Released(outcome string) {
+	counter, known := m.entriesOf[outcome]
+	if !known {
+		counter = m.entries.WithLabelValues(outcome)
+	}
+	counter.Inc()
 }
 
 // ConsumeError counts a failure to read from Kafka.

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/terminal"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+	exitNo     = 3
+)
+
+// version is set by the Makefile.
+var version string
+
+// commands are the subcommands' constructors; each file adds its own.
+var commands []func(*app) *cobra.Command
+
+// errNo means that a command ran, has said what it found, and the answer is no.
+var errNo = errors.New("the answer is no")
+
+// errReported is a failure that the command has already explained.
+var errReported = errors.New("failed")
+
+// usageError is the user's to mend on the command line or in an input file.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// run is the whole program. It returns the exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := newRoot(a)
+	root.SetArgs(append([]string{}, args...)) // never nil, which cobra takes for os.Args
+	command, err := root.ExecuteContextC(ctx)
+
+	_, badConfig := errors.AsType[*config.Error](err)
+	_, badUsage := errors.AsType[usageError](err)
+	switch {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, errNo):
+		return exitNo
+	case errors.Is(err, errReported):
+		return exitFailed
+	case badConfig, badUsage:
+		a.complain(err)
+		return exitUsage
+	case !a.started:
+		a.complain(fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath()))
+		return exitUsage
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		a.complain(errors.New("interrupted"))
+		return exitFailed
+	default:
+		a.complain(err)
+		return exitFailed
+	}
+}
+
+// complain prints an error. It may quote users' text, so only its line breaks reach the terminal as controls.
+func (a *app) complain(err error) {
+	lines := strings.Split(strings.TrimSpace(withoutCredentials(err.Error())), "\n")
+	for i, line := range lines {
+		lines[i] = terminal.Message(line)
+	}
+	fmt.Fprintln(a.stderr, "mongo-processor: "+strings.Join(lines, "\n"))
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := newRunCommand(a) // with no command, it is run
+	root.Use, root.Version = "mongo-processor", versionString()
+	root.Short = "Apply a Kafka stream of S3 object metadata to Zenko's MongoDB"
+	root.Long = `mongo-processor applies a Kafka stream of S3 object metadata to the MongoDB behind
+a Zenko object store. In ingestion mode it makes another system's objects local; in
+dr mode it mirrors a production site. With no command, it is "run".
+
+Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the answer is no.`
+	root.Example = `  mongo-processor demo
+  mongo-processor check --config config.yaml --connect
+  mongo-processor run --config config.yaml
+  mongo-processor run --mode dr --brokers localhost:9092 --topic metadata --group dr \
+      --mongodb mongodb://localhost:27017/metadata
+  mongo-processor status --config config.yaml`
+	root.Args, root.SilenceErrors, root.SilenceUsage = nil, true, true
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		a.started = err == nil
+		return err
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.file, "config", "", "configuration `FILE`, JSON or YAML (default $BACKBEAT_CONFIG_FILE, else conf/config.json)")
+	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: ingestion (the default) or dr")
+	flags.StringVar(&a.flags.Brokers, "brokers", "", "Kafka `HOSTS`, comma-separated")
+	flags.StringVar(&a.flags.Topic, "topic", "", "the `TOPIC` to consume")
+	flags.StringVar(&a.flags.Group, "group", "", "the Kafka consumer `GROUP`")
+	flags.StringVar(&a.flags.MongoDB, "mongodb", "", "the sink's `URI`; its path is the database")
+	flags.StringVar(&a.flags.Locations, "locations", "", "the locations `FILE`")
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	return root
+}
+
+// newGroup returns a command that only holds others, and is bad usage on its own.
+func newGroup(use, short string, members ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{Use: use, Short: short}
+	group.AddCommand(members...)
+	group.RunE = func(_ *cobra.Command, args []string) error {
+		names := make([]string, len(members))
+		for i, member := range members {
+			names[i] = member.Name()
+		}
+		if len(args) > 0 {
+			return usagef("%s has no command %q; it has: %s", use, args[0], strings.Join(names, ", "))
+		}
+		return usagef("%s needs a command: %s", use, strings.Join(names, ", "))
+	}
+	return group
+}
+
+func versionString() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/logging"
+	"mongo-processor/internal/metrics"
+	"mongo-processor/internal/probe"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/worker"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand(a *app) *cobra.Command {
+	var untilCaughtUp bool
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Consume the topic and apply it to the sink",
+		Long: `Consume the topic and apply it to the sink, until SIGTERM or SIGINT. An outage of Kafka
+or MongoDB is waited out. Logs go to standard output, one JSON object a line.`,
+		Example: `  mongo-processor run --config config.yaml
+  mongo-processor run --mode dr --brokers localhost:9092 --topic metadata --group dr \
+      --mongodb mongodb://localhost:27017/metadata --until-caught-up`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return a.run(command.Context(), untilCaughtUp) },
+	}
+	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that the topic held at the start is applied, committed and answered")
+	return command
+}
+
+func (a *app) run(ctx context.Context, untilCaughtUp bool) error {
+	cfg, err := a.load(config.NeedAll)
+	if err != nil {
+		return err
+	}
+	if err := checkKafkaFiles(cfg); err != nil {
+		return err
+	}
+	tuneMemory(cfg.Batch)
+	log, measured := logging.New(a.stdout, cfg.LogLevel.String()), metrics.New()
+	w, err := worker.New(worker.Options{Config: cfg, Log: log, Metrics: measured, UntilCaughtUp: untilCaughtUp})
+	if err != nil {
+		return usageError{err}
+	}
+	if cfg.ProbeServer != "" {
+		// There is no liveness check: whatever a restart would mend ends the process.
+		server, err := probe.Listen(cfg.ProbeServer, probe.Checks{Ready: w.Ready}, measured.Handler())
+		if err != nil {
+			return err
+		}
+		defer server.Close() //nolint:errcheck // the process is ending
+		log.Info("serving probes and metrics", "address", server.Addr())
+	}
+	if err := w.Run(ctx); err != nil {
+		log.Error(err.Error())
+		if terminal.IsTerminal(a.stdout) {
+			return errReported
+		}
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// checkKafkaFiles reads the certificates and keys, without touching the network.
+func checkKafkaFiles(cfg *config.Config) error {
+	_, err := kafka.ConsumerOptions(cfg.Kafka)
+	if err == nil {
+		_, err = kafka.ProducerOptions(cfg.Kafka)
+	}
+	if err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+// tuneMemory trades memory for less garbage collection, up to a soft limit that
+// follows the size of a batch. Go's own variables override it.
+func tuneMemory(batch config.Batch) {
+	const base, perBatchByte, gcPercent = 96 << 20, 12, 200
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(base + perBatchByte*int64(batch.MaxBytes))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}

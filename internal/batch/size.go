@@ -1,0 +1,64 @@
+package batch
+
+import (
+	"errors"
+	"time"
+
+	"mongo-processor/internal/sink"
+)
+
+const (
+	// turnsFor is how long a writer takes turns after a conflict, before it tries without.
+	turnsFor = 5 * time.Second
+	// turnPoll is how often a writer asks for its turn. Asking costs a few small round trips.
+	turnPoll = 8 * time.Millisecond
+	// A conflict is waited out for longer each time, up to maxConflictWait.
+	minConflictWait = 2 * time.Millisecond
+	maxConflictWait = 500 * time.Millisecond
+	// LongConflict is a wait that only a long run of conflicts leads to.
+	LongConflict = 400 * time.Millisecond
+)
+
+// Size adapts the size of a writer's batches to what gets committed: it halves
+// when work is thrown away, and doubles back. It is not safe for concurrent use.
+type Size struct {
+	max, entries int
+	// conflicts counts those since the last commit.
+	conflicts  int
+	turnsUntil time.Time
+}
+
+// NewSize returns a size that starts at its maximum.
+func NewSize(maxEntries int) *Size { return &Size{max: maxEntries, entries: maxEntries} }
+
+// Entries is the most that the next batch should hold.
+func (s *Size) Entries() int { return s.entries }
+
+// Contended reports whether the next batch should take its turn.
+func (s *Size) Contended() bool { return time.Now().Before(s.turnsUntil) }
+
+// Succeeded notes a committed batch.
+func (s *Size) Succeeded(entries int) {
+	s.conflicts = 0
+	s.entries = min(s.max, max(s.entries, 2*entries))
+}
+
+// Failed notes a batch that failed. It says whether to try again and how soon,
+// or that err is not a matter of size or timing.
+func (s *Size) Failed(entries int, err error) (wait time.Duration, again bool) {
+	switch {
+	case errors.Is(err, sink.ErrNotOurTurn):
+		return jittered(turnPoll), true
+	case errors.Is(err, ErrRefusedItem):
+		// Refusals come in runs, and each costs an attempt: keep those cheap.
+	case sink.IsTooLarge(err) && entries > 1:
+	case sink.IsConflict(err):
+		s.conflicts++
+		s.turnsUntil = time.Now().Add(turnsFor)
+		wait = jittered(min(minConflictWait<<min(s.conflicts, 10), maxConflictWait))
+	default:
+		return 0, false
+	}
+	s.entries = max(1, entries/2)
+	return wait, true
+}

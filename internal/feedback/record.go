@@ -1,0 +1,60 @@
+package feedback
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"unicode/utf8"
+)
+
+// message is an answer as the feedback topic carries it.
+type message struct {
+	Status    string   `json:"status"`
+	Count     int      `json:"count"`
+	Offsets   []offset `json:"offsets"`
+	BatchIDs  []string `json:"batchIds"`
+	Error     string   `json:"error,omitempty"`
+	Entities  []string `json:"entities,omitempty"`
+	Encoding  string   `json:"encoding,omitempty"`
+	Truncated bool     `json:"truncated,omitempty"`
+}
+
+// encode returns the answer's record value, with a nack's entity cut to fit in limit bytes.
+func (a *answer) encode(limit int) ([]byte, error) {
+	m := message{Status: a.Status, Count: len(a.Offsets), Offsets: a.Offsets, BatchIDs: a.BatchIDs, Error: a.Error}
+	if a.Status == ack {
+		return json.Marshal(m)
+	}
+	value := a.Value
+	if len(value) < a.Length {
+		value = withoutSplitRune(value)
+	}
+	isText := utf8.Valid(value)
+	for {
+		m.Entities, m.Truncated = []string{string(value)}, len(value) < a.Length
+		if !isText {
+			m.Entities, m.Encoding = []string{base64.StdEncoding.EncodeToString(value)}, "base64"
+		}
+		encoded, err := json.Marshal(m)
+		if err != nil || len(encoded) <= limit || len(value) == 0 {
+			return encoded, err
+		}
+		// Escapes make the size of a cut uncertain, so cut in proportion, and a little more.
+		value = value[:int64(len(value))*int64(limit)/int64(len(encoded))*15/16]
+		if isText {
+			value = withoutSplitRune(value)
+		}
+	}
+}
+
+// withoutSplitRune drops the start of a character that a cut has left at the end.
+func withoutSplitRune(value []byte) []byte {
+	for i := len(value) - 1; i >= max(0, len(value)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(value[i]) {
+			if !utf8.FullRune(value[i:]) {
+				return value[:i]
+			}
+			break
+		}
+	}
+	return value
+}

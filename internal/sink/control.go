@@ -1,0 +1,110 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+)
+
+// Control is the one document of sink-wide state. Every batch reads it first.
+type Control struct {
+	Format int `bson:"format"`
+	// Hold is nil unless an operator has paused the sink.
+	Hold *Hold `bson:"hold"`
+	// History is nil unless every writer has been keeping one.
+	History *Coverage `bson:"history"`
+}
+
+// Hold keeps every worker from writing.
+type Hold struct {
+	Since  time.Time `bson:"since"`
+	By     string    `bson:"by"`
+	Reason string    `bson:"reason"`
+}
+
+// Coverage says how far back the history has every change.
+type Coverage struct {
+	// Since is when the unbroken record began; older records also expire.
+	Since     time.Time     `bson:"since"`
+	Retention time.Duration `bson:"retentionNanoseconds"`
+}
+
+// ErrHeld means that an operator has paused the sink.
+var ErrHeld = errors.New("the sink is paused")
+
+var controlID = bson.D{{Key: "_id", Value: "control"}}
+
+// Control reads the sink-wide state.
+func (s *Sink) Control(ctx context.Context) (Control, error) {
+	var control Control
+	err := s.DB.Collection(controlName).FindOne(ctx, controlID).Decode(&control)
+	if err != nil && !errors.Is(err, mongo.ErrNoDocuments) {
+		return Control{}, fmt.Errorf("read %s: %w", controlName, err)
+	}
+	return control, CheckFormat(controlName, control.Format)
+}
+
+func (s *Sink) setControl(ctx context.Context, field bson.E) error {
+	_, err := s.DB.Collection(controlName).UpdateOne(ctx, controlID,
+		bson.D{{Key: "$set", Value: bson.D{field}}, {Key: "$max", Value: bson.D{{Key: "format", Value: Format}}}},
+		options.UpdateOne().SetUpsert(true))
+	if err != nil {
+		return fmt.Errorf("write the %s to %s: %w", field.Key, controlName, err)
+	}
+	return nil
+}
+
+// SetCoverage records how far back the history goes; nil says that it is broken.
+func (s *Sink) SetCoverage(ctx context.Context, coverage *Coverage) error {
+	return s.setControl(ctx, bson.E{Key: "history", Value: coverage})
+}
+
+// Pause places the hold. Once it returns no worker writes: a batch that began
+// before the hold is fenced by its checkpoints, and a later one sees the hold.
+func (s *Sink) Pause(ctx context.Context, hold Hold) error {
+	if err := s.RequireTransactions("pause", "to stop a batch that is under way"); err != nil {
+		return err
+	}
+	if err := s.setControl(ctx, bson.E{Key: "hold", Value: hold}); err != nil {
+		return err
+	}
+	for {
+		checkpoints, err := s.findCheckpoints(ctx, bson.D{})
+		if err != nil {
+			return err
+		}
+		claims := make([]Claim, len(checkpoints))
+		for i, seen := range checkpoints {
+			unowned := *seen
+			unowned.Owner = Owner{}
+			claims[i] = Claim{Seen: seen, Want: &unowned}
+		}
+		if err := s.Claim(ctx, claims); !errors.Is(err, ErrFenced) {
+			return err
+		}
+	}
+}
+
+// Resume lifts the hold.
+func (s *Sink) Resume(ctx context.Context) error {
+	return s.setControl(ctx, bson.E{Key: "hold"})
+}
+
+// ErrNotOurTurn is the conflict that TakeTurn meets.
+var ErrNotOurTurn = errors.New("another writer has the turn")
+
+// TakeTurn makes this transaction conflict at once with any other that has
+// called it. Writers that keep meeting on the same objects then wait for each
+// other, instead of each doing a batch's work and one throwing it away.
+func (s *Sink) TakeTurn(ctx context.Context) error {
+	err := s.guard(ctx, []bson.Raw{guardDocument("turn")})
+	if IsConflict(err) {
+		return fmt.Errorf("%w: %w", ErrNotOurTurn, err)
+	}
+	return err
+}

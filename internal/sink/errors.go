@@ -1,0 +1,162 @@
+package sink
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
+)
+
+// This file is the one place that sorts MongoDB's errors. Whatever it does not
+// name is an outage: nothing is parked for it, and the batch is tried again.
+
+var (
+	// ErrRefused covers the credentials, roles and certificates that waiting will not mend.
+	ErrRefused = errors.New("access refused")
+	// ErrConflict means that another writer got there first.
+	ErrConflict = errors.New("another writer changed the same documents")
+	// ErrTooLarge means that the batch must be tried again in smaller pieces.
+	ErrTooLarge = errors.New("the batch is too large")
+)
+
+// MongoDB's error codes.
+const (
+	codeBadValue             = 2
+	codeUnauthorized         = 13
+	codeOverflow             = 15
+	codeAuthenticationFailed = 18
+	codeLockTimeout          = 24
+	codeIndexNotFound        = 27
+	codeNamespaceExists      = 48
+	codeDollarPrefixedField  = 52
+	codeInvalidDBRef         = 55
+	codeIndexExists          = 68
+	codeInvalidNamespace     = 73
+	codeWriteConflict        = 112
+	codeValidationFailure    = 121
+	codeParallelArrays       = 171
+	codeSnapshotUnavailable  = 246
+	codeNoSuchTransaction    = 251
+	codeTransactionTooLarge  = 257
+	codeTransactionTooOld    = 290
+	codeTooLargeForCache     = 388
+	codeObjectTooLarge       = 10334
+	codeDuplicateKey         = 11000
+	codeInterrupted          = 11601
+	codeBadGeoKey            = 16755
+	codeUpdatedTooLarge      = 17419
+)
+
+// passingCodes are those of an election, a restart or a lost shard.
+var passingCodes = []int{6, 7, 46, 50, 64, 89, 91, 117, 133, 134, 189, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436}
+
+func hasCode(err error, codes ...int) bool {
+	if server, ok := errors.AsType[mongo.ServerError](err); ok && slices.ContainsFunc(codes, server.HasErrorCode) {
+		return true
+	}
+	_, failure := writeFailure(err)
+	return failure != nil && slices.Contains(codes, failure.Code)
+}
+
+// writeFailure returns the failed write of a bulk and its index, or -1 if
+// MongoDB did not say which it was.
+func writeFailure(err error) (int, *mongo.WriteError) {
+	if bulk, ok := errors.AsType[mongo.BulkWriteException](err); ok && len(bulk.WriteErrors) > 0 {
+		return bulk.WriteErrors[0].Index, &bulk.WriteErrors[0].WriteError
+	}
+	if bulk, ok := errors.AsType[mongo.ClientBulkWriteException](err); ok {
+		for index, failure := range bulk.WriteErrors {
+			return index, &failure // an ordered bulk stops at its first
+		}
+		return -1, bulk.WriteError
+	}
+	return -1, nil
+}
+
+// IsConflict reports whether a transaction lost to another writer, or was ended
+// by the next owner of one of its partitions.
+func IsConflict(err error) bool {
+	return errors.Is(err, ErrConflict) || hasCode(err, codeWriteConflict, codeLockTimeout,
+		codeSnapshotUnavailable, codeNoSuchTransaction, codeInterrupted)
+}
+
+// IsTooLarge reports whether a smaller batch might succeed.
+func IsTooLarge(err error) bool {
+	return errors.Is(err, ErrTooLarge) || hasCode(err, codeTooLargeForCache, codeTransactionTooLarge, codeTransactionTooOld)
+}
+
+// IsNoIndex reports whether an index to drop was already gone.
+func IsNoIndex(err error) bool { return hasCode(err, codeIndexNotFound) }
+
+// isDocumentsFault reports whether a write to a bucket can never succeed as it stands.
+func isDocumentsFault(err error) bool {
+	if hasCode(err, codeDuplicateKey) {
+		return !isTakenID(err) // some other unique index
+	}
+	if _, failure := writeFailure(err); failure != nil && failure.Code == codeBadValue {
+		return true
+	}
+	return hasCode(err, codeValidationFailure, codeObjectTooLarge, codeUpdatedTooLarge, codeOverflow, codeInvalidNamespace,
+		codeDollarPrefixedField, codeInvalidDBRef, codeParallelArrays, codeBadGeoKey)
+}
+
+// isTakenID is a conflict as it looks without transactions.
+func isTakenID(err error) bool {
+	return hasCode(err, codeDuplicateKey) && strings.Contains(err.Error(), "index: _id_ ")
+}
+
+// IsRefusal reports whether MongoDB answered no, as opposed to being away or in an election.
+func IsRefusal(err error) bool {
+	if errors.Is(err, ErrRefused) || errors.Is(err, ErrNewerFormat) || errors.Is(err, errNeedsTransactions) {
+		return true
+	}
+	command, ok := errors.AsType[mongo.CommandError](err)
+	return ok && command.Code != 0 && !mongo.IsNetworkError(err) && !hasCode(err, passingCodes...) && !IsConflict(err)
+}
+
+// Cause returns MongoDB's own message for err in one line, without the
+// driver's dump of the topology.
+func Cause(err error) string {
+	text := err.Error()
+	if selection, ok := errors.AsType[topology.ServerSelectionError](err); ok {
+		text = strings.Replace(text, selection.Error(), noServer(selection).Error(), 1)
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+func noServer(selection topology.ServerSelectionError) error {
+	for _, server := range selection.Desc.Servers {
+		if server.LastError != nil {
+			return server.LastError
+		}
+	}
+	if len(selection.Desc.Servers) == 0 {
+		return fmt.Errorf("none of the hosts belongs to replica set %q", selection.Desc.SetName)
+	}
+	return errors.New("no primary answers")
+}
+
+func (s *Sink) connectError(err error) error {
+	cause := err
+	if selection, ok := errors.AsType[topology.ServerSelectionError](err); ok {
+		cause = noServer(selection)
+	}
+	refused := func(why string) error { return fmt.Errorf("%w on MongoDB at %s: %s", ErrRefused, s.address, why) }
+	untrusted, _ := errors.AsType[*tls.CertificateVerificationError](cause)
+	switch {
+	case untrusted != nil:
+		return refused(fmt.Sprintf("its certificate is not trusted (%v); check the URI's tlsCAFile", untrusted.Err))
+	case hasCode(err, codeAuthenticationFailed) || strings.Contains(err.Error(), "AuthenticationFailed"):
+		return refused("authentication failed; check the user name, the password and the authentication database")
+	case hasCode(err, codeUnauthorized):
+		return refused(fmt.Sprintf("not authorized to read database %q; it takes the credentials of a user with the readWrite role there", s.DB.Name()))
+	case strings.Contains(cause.Error(), "remote error: tls"):
+		return refused(fmt.Sprintf("it ended the TLS handshake (%s); check the URI's tlsCertificateKeyFile", Cause(cause)))
+	default:
+		return fmt.Errorf("cannot reach MongoDB at %s: %s", s.address, Cause(cause))
+	}
+}

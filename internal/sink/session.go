@@ -1,0 +1,139 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+)
+
+const (
+	// workWithin is below MongoDB's own limit of 60 s on a transaction.
+	workWithin = 45 * time.Second
+	// commitWithin is how long a commit may wait for a majority before that is reported.
+	commitWithin = 10 * time.Second
+)
+
+// Session runs one transaction at a time. It is meant to last as long as the
+// process: checkpoints name it, so that the next owner can free its locks, and
+// the driver would hand an ended session's id to other work.
+type Session struct {
+	sink    *Sink
+	session *mongo.Session
+	// mayBeOpen is true while the server may still hold a transaction's locks.
+	mayBeOpen bool
+}
+
+// NewSession starts a session. It costs no round trip.
+func (s *Sink) NewSession() (*Session, error) {
+	session, err := s.DB.Client().StartSession()
+	if err != nil {
+		return nil, fmt.Errorf("start a MongoDB session: %w", err)
+	}
+	return &Session{sink: s, session: session}, nil
+}
+
+// ID is the session's id on the server.
+func (s *Session) ID() bson.Raw { return s.session.ID() }
+
+// Close frees whatever locks the session still holds, if MongoDB can be reached.
+func (s *Session) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
+	defer cancel()
+	if s.mayBeOpen {
+		_ = s.sink.KillSessions(ctx, []bson.Raw{s.ID()}) // else the next owner does it
+	}
+	s.session.EndSession(ctx)
+}
+
+// KillSessions aborts the open transactions of this user's sessions. It frees
+// locks but fences nothing: the sessions stay usable.
+func (s *Sink) KillSessions(ctx context.Context, ids []bson.Raw) error {
+	if len(ids) == 0 {
+		return nil // an empty list would mean all of the user's sessions
+	}
+	if err := s.DB.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "killSessions", Value: ids}}).Err(); err != nil {
+		return fmt.Errorf("end the previous owner's transactions: %w", err)
+	}
+	return nil
+}
+
+// Transaction is one attempt at some work.
+type Transaction struct {
+	// Before runs outside the transaction, and must read from the primary. Through
+	// a second mongos, the snapshot could otherwise miss acknowledged writes.
+	Before func(context.Context) error
+	Work   func(context.Context) error
+	// InDoubt hears of each commit whose result is unknown. The commit is asked
+	// for again until MongoDB gives the result, or InDoubt returns an error.
+	InDoubt func(context.Context, error) error
+}
+
+// ErrInDoubt marks a transaction that may or may not have been committed.
+var ErrInDoubt = errors.New("the commit's result is unknown")
+
+// Run makes one attempt. Unless the error is ErrInDoubt or the sink is
+// standalone, an error means that nothing was written.
+func (s *Session) Run(ctx context.Context, t Transaction) error {
+	ctx = mongo.NewSessionContext(ctx, s.session)
+	err := Within(ctx, workWithin, func(ctx context.Context) error {
+		if err := t.Before(ctx); err != nil {
+			return err
+		}
+		if !s.sink.Standalone {
+			if err := s.session.StartTransaction(options.Transaction().SetReadConcern(readconcern.Snapshot())); err != nil {
+				return err
+			}
+			s.mayBeOpen = true
+		}
+		return t.Work(ctx)
+	})
+	if err == nil && !s.sink.Standalone {
+		err = s.commit(ctx, t.InDoubt)
+	}
+	if s.session.TransactionRunning() {
+		// The driver reports no failure of this; the session's next transaction aborts it too.
+		_ = Within(context.WithoutCancel(ctx), closeWithin, s.session.AbortTransaction)
+	}
+	return err
+}
+
+func (s *Session) commit(ctx context.Context, inDoubt func(context.Context, error) error) error {
+	for {
+		err := Within(ctx, commitWithin, s.session.CommitTransaction)
+		if err == nil {
+			s.mayBeOpen = false
+			return nil
+		}
+		if isAborted(err) {
+			return fmt.Errorf("commit: %w", err)
+		}
+		if ctx.Err() != nil || inDoubt(ctx, fmt.Errorf("commit: %w", err)) != nil {
+			return fmt.Errorf("%w: %s", ErrInDoubt, Cause(err))
+		}
+	}
+}
+
+// isAborted reports whether a failed commit certainly wrote nothing.
+func isAborted(err error) bool {
+	server, ok := errors.AsType[mongo.ServerError](err)
+	if !ok || mongo.IsNetworkError(err) || server.HasErrorLabel("UnknownTransactionCommitResult") {
+		return false
+	}
+	return server.HasErrorLabel("TransientTransactionError") ||
+		IsTooLarge(err) || hasCode(err, codeNoSuchTransaction, codeWriteConflict)
+}
+
+// ClusterTime is MongoDB's logical time at the last operation made with ctx. In
+// a transaction it is later than the commit of everything that it has read.
+func ClusterTime(ctx context.Context) bson.Timestamp {
+	if session := mongo.SessionFromContext(ctx); session != nil && session.OperationTime() != nil {
+		return *session.OperationTime()
+	}
+	return bson.Timestamp{}
+}

@@ -1,0 +1,162 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mongo-processor/internal/batch"
+	"mongo-processor/internal/position"
+	"mongo-processor/internal/sink"
+)
+
+const (
+	// finishWithin is how long batches under way may take once the worker must
+	// stop or give up its partitions. One that is abandoned loses nothing.
+	finishWithin = 3 * time.Second
+	// commitEvery spaces the commits of the group's offsets, which only mirror the checkpoints.
+	commitEvery = 100 * time.Millisecond
+)
+
+// assignment is the work on the partitions that one generation of the group gave.
+type assignment struct {
+	*member
+	topicID string
+	queue   *queue
+
+	// taking ends when no new batch may start, and working when those under way are abandoned.
+	taking, working     context.Context
+	stopTaking, abandon context.CancelFunc
+	lanes               sync.WaitGroup
+	// refused holds waiting entries by id, with what a refusal has shown of them.
+	// Only the lane that is draining uses it.
+	refused map[string]*batch.Item
+
+	// moved wakes the committer, and committed is what Kafka has acknowledged.
+	moved     chan struct{}
+	committer sync.WaitGroup
+	committed atomic.Pointer[map[int32]kgo.EpochOffset]
+}
+
+func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Checkpoint) *assignment {
+	a := &assignment{member: m, topicID: topic.ID, queue: newQueue(checkpoints, m.cfg.Batch), moved: make(chan struct{}, 1)}
+	a.queue.noteEnds(topic.Logs, time.Now())
+	a.refused = map[string]*batch.Item{}
+	a.working, a.abandon = context.WithCancel(context.WithoutCancel(m.ctx))
+	a.taking, a.stopTaking = context.WithCancel(m.ctx)
+	a.committed.Store(&map[int32]kgo.EpochOffset{})
+	for _, writer := range m.writers {
+		a.lanes.Go(func() { a.runLane(writer) })
+	}
+	a.committer.Go(a.runCommitter)
+	a.noteMoved() // repairs a group that is behind
+	m.metrics.SetPartitions(len(checkpoints))
+	return a
+}
+
+// stop returns within seconds, whatever state MongoDB and Kafka are in. With
+// commit, batches under way may finish, and the offsets are committed.
+func (a *assignment) stop(commit bool) {
+	a.stopTaking()
+	grace := finishWithin
+	if !commit || !a.writeHealth.ok() || !a.readHealth.ok() {
+		grace = 0
+	}
+	abandoning := time.AfterFunc(grace, a.abandon)
+	a.lanes.Wait()
+	a.lag.remember(a.queue.backlog())
+	a.queue.close()
+
+	abandoning.Reset(leaveWithin)
+	a.committer.Wait()
+	if commit {
+		ctx, cancel := context.WithTimeout(context.Background(), leaveWithin)
+		defer cancel()
+		if err := a.commitOffsets(ctx); err != nil {
+			a.log.Warn("the group's offsets are left behind the checkpoints; the next owner repairs them", "error", err.Error())
+		}
+	}
+	abandoning.Stop()
+	a.abandon()
+	a.metrics.SetPartitions(0)
+}
+
+func (a *assignment) noteMoved() {
+	select {
+	case a.moved <- struct{}{}:
+	default:
+	}
+}
+
+func (a *assignment) runCommitter() {
+	for pause := a.newBackoff(); ; {
+		select {
+		case <-a.moved:
+		case <-a.taking.Done():
+			return
+		}
+		wait := commitEvery
+		err := a.commitOffsets(a.working)
+		if err == nil {
+			pause.Reset()
+		} else {
+			wait = pause.NextBackOff()
+			a.noteMoved()
+		}
+		if !errors.Is(err, kerr.RebalanceInProgress) {
+			a.commitHealth.note(a.taking, err)
+		}
+		if batch.Sleep(a.taking, wait) != nil {
+			return
+		}
+	}
+}
+
+// commitOffsets mirrors the checkpoints, which are durable, in the group's offsets.
+func (a *assignment) commitOffsets(ctx context.Context) (err error) {
+	offsets := map[int32]kgo.EpochOffset{}
+	for partition, checkpoint := range a.queue.checkpoints() {
+		offsets[partition] = kgo.EpochOffset{Epoch: checkpoint.LeaderEpoch, Offset: checkpoint.Next}
+	}
+	if maps.Equal(offsets, *a.committed.Load()) {
+		return nil
+	}
+	a.client.CommitOffsetsSync(kgo.PreCommitFnContext(ctx, markAsOurs), map[string]map[int32]kgo.EpochOffset{a.cfg.Topic: maps.Clone(offsets)},
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
+			if err = failure; err == nil {
+				err = firstCommitError(response)
+			}
+		})
+	if err == nil {
+		a.committed.Store(&offsets)
+	}
+	return err
+}
+
+func markAsOurs(request *kmsg.OffsetCommitRequest) error {
+	for _, topic := range request.Topics {
+		for i := range topic.Partitions {
+			topic.Partitions[i].Metadata = new(position.Mark)
+		}
+	}
+	return nil
+}
+
+func firstCommitError(response *kmsg.OffsetCommitResponse) error {
+	for _, topic := range response.Topics {
+		for _, partition := range topic.Partitions {
+			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
+				return fmt.Errorf("partition %d: %w", partition.Partition, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"mongo-processor/internal/batch"
+	"mongo-processor/internal/feedback"
+	"mongo-processor/internal/parked"
+	"mongo-processor/internal/position"
+)
+
+// caughtUpPoll is how often a worker's own progress is looked at, which costs no I/O.
+const caughtUpPoll = 10 * time.Millisecond
+
+var errCaughtUp = errors.New("caught up")
+
+// endWhenCaughtUp ends the membership once every partition, whoever owns it, has
+// been applied and committed up to where its log ended at the start.
+func (m *member) endWhenCaughtUp() {
+	for pause := caughtUpPoll; batch.Sleep(m.ctx, pause) == nil; {
+		pause = caughtUpPoll
+		others, done := m.ownProgress()
+		if !done {
+			continue
+		}
+		if m.othersCaughtUp(others) && m.nothingWaits() {
+			m.end(errCaughtUp)
+		}
+		pause = sinkPoll / 2
+	}
+}
+
+// ownProgress says whether this worker's partitions are done, and which others have anything to do.
+func (m *member) ownProgress() (others []int32, done bool) {
+	a := m.assignment.Load()
+	if a == nil && (!m.joined.Load() || m.assigned.Load() > 0) {
+		return nil, false
+	}
+	for partition, log := range m.initial.Logs {
+		if a == nil || !a.queue.owns(partition) {
+			if log.Stable > log.Start {
+				others = append(others, partition)
+			}
+		} else if committed, ok := (*a.committed.Load())[partition]; !ok || committed.Offset < log.Stable {
+			return nil, false
+		}
+	}
+	return others, a == nil || a.queue.idle()
+}
+
+func (m *member) othersCaughtUp(partitions []int32) bool {
+	if len(partitions) == 0 {
+		return true
+	}
+	commits, err := position.ReadCommits(m.ctx, m.admin, m.cfg.GroupID, m.cfg.Topic)
+	if m.kafkaHealth.note(m.ctx, err); err != nil {
+		return false
+	}
+	checkpoints, err := m.readCheckpoints(m.ctx)
+	if err != nil {
+		return false
+	}
+	for _, partition := range partitions {
+		target, commit := m.initial.Logs[partition].Stable, commits[partition]
+		start, _ := position.Reconcile(m.initial, partition, checkpoints[partition], commit) // a gap is its owner's to report
+		if commit == nil || commit.Offset < target || start.Next < target {
+			return false
+		}
+	}
+	return true
+}
+
+// nothingWaits is false while entries are waiting for a bucket that now exists.
+func (m *member) nothingWaits() bool {
+	var ready []string
+	err := m.read(m.ctx, func(ctx context.Context) (err error) {
+		ready, err = parked.NewStore(m.sink).Ready(ctx)
+		return err
+	})
+	return err == nil && len(ready) == 0
+}
+
+// awaitAnswers returns once every answer written so far has been sent.
+func (w *Worker) awaitAnswers(ctx context.Context) error {
+	for now := time.Now(); w.relay != nil; {
+		var unsent bool
+		err := w.read(ctx, func(ctx context.Context) (err error) {
+			unsent, err = feedback.NewOutbox(w.sink).HasOlder(ctx, w.cfg.Topic, now)
+			return err
+		})
+		if err == nil && !unsent {
+			break
+		}
+		if err := batch.Sleep(ctx, sinkPoll/10); err != nil {
+			return err
+		}
+	}
+	w.log.Info("caught up")
+	return nil
+}

@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mongo-processor/internal/batch"
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/position"
+	"mongo-processor/internal/sink"
+)
+
+// claimWithin ends a claim that is stuck behind a lock, so that it frees the lock again.
+const claimWithin = 5 * time.Second
+
+// errStale means that a claim met a race, and only needs to be made afresh.
+var errStale = errors.New("the assignment or its checkpoints have changed")
+
+// claim runs at every assignment, before anything is fetched. It makes this
+// worker the partitions' owner and tells the client where to start. It waits out
+// an outage, but gives way to a rebalance, which ends ctx.
+func (m *member) claim(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.ctx, cancel)()
+	m.changing.Lock()
+	defer m.changing.Unlock()
+
+	partitions := slices.Sorted(maps.Keys(offsets[m.cfg.Topic]))
+	for pause := m.newBackoff(); ctx.Err() == nil; {
+		topic, checkpoints, err := m.tryClaim(ctx, partitions)
+		switch {
+		case err == nil && ctx.Err() == nil:
+			for _, c := range checkpoints {
+				// With the epoch, the client checks that the log has not been cut back since.
+				offsets[m.cfg.Topic][c.Partition] = kgo.NewOffset().At(c.Next).WithEpoch(c.LeaderEpoch)
+			}
+			m.assignment.Store(m.startAssignment(topic, checkpoints))
+			return offsets, nil
+		case errors.Is(err, position.ErrGap), errors.Is(err, kafka.ErrNoTopic), errors.Is(err, sink.ErrHeld), errors.Is(err, sink.ErrNewerFormat):
+			m.end(err)
+			cancel()
+		default:
+			_ = batch.Sleep(ctx, pause.NextBackOff()) // the loop notices an end
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (m *member) tryClaim(ctx context.Context, partitions []int32) (position.Topic, []*sink.Checkpoint, error) {
+	control, err := m.readControl(ctx)
+	if err != nil {
+		return position.Topic{}, nil, err
+	}
+	if control.Hold != nil {
+		return position.Topic{}, nil, sink.ErrHeld
+	}
+	// The group's offsets are read before the checkpoints, and the log after
+	// them, so that a last batch of the previous owner cannot look like a restored
+	// sink or a log that was cut back.
+	commits, err := position.ReadCommits(ctx, m.admin, m.cfg.GroupID, m.cfg.Topic)
+	if err != nil {
+		m.kafkaHealth.note(ctx, err)
+		return position.Topic{}, nil, err
+	}
+	seen, err := m.readCheckpoints(ctx)
+	if err != nil {
+		return position.Topic{}, nil, err
+	}
+	topic, err := position.ReadTopic(ctx, m.admin, m.cfg.Topic)
+	if err != nil {
+		if !errors.Is(err, kafka.ErrNoTopic) {
+			m.kafkaHealth.note(ctx, err)
+		}
+		return topic, nil, err
+	}
+	// A worker that was frozen after its assignment must not take the partitions
+	// back. If it is frozen after this check, the claim's own condition stops it.
+	if err := m.confirmMembership(ctx); err != nil {
+		return topic, nil, err
+	}
+
+	var claims []sink.Claim
+	var starts []position.Start
+	var checkpoints []*sink.Checkpoint
+	var gaps []error
+	for _, partition := range partitions {
+		if _, listed := topic.Logs[partition]; !listed {
+			return topic, nil, errStale
+		}
+		start, err := position.Reconcile(topic, partition, seen[partition], commits[partition])
+		want := &sink.Checkpoint{Topic: topic.Name, Partition: partition, TopicID: topic.ID, Group: m.cfg.GroupID, Position: start.Position, Owner: m.owner()}
+		claims, checkpoints = append(claims, sink.Claim{Seen: seen[partition], Want: want}), append(checkpoints, want)
+		starts, gaps = append(starts, start), append(gaps, err)
+	}
+	if err := errors.Join(gaps...); err != nil {
+		return topic, nil, err
+	}
+	err = sink.Within(ctx, claimWithin, func(ctx context.Context) error { return m.sink.Claim(ctx, claims) })
+	if errors.Is(err, sink.ErrFenced) {
+		return topic, nil, errStale
+	}
+	if m.writeHealth.note(ctx, err); err == nil {
+		m.logStarts(partitions, starts)
+	}
+	return topic, checkpoints, err
+}
+
+func (m *member) owner() sink.Owner {
+	host, _ := os.Hostname() // it is only shown to operators
+	owner := sink.Owner{Account: m.cfg.Account, Host: host, PID: os.Getpid()}
+	for _, writer := range m.writers {
+		owner.Sessions = append(owner.Sessions, writer.SessionID())
+	}
+	return owner
+}
+
+func (m *member) confirmMembership(ctx context.Context) error {
+	request := kmsg.NewPtrHeartbeatRequest()
+	request.Group = m.cfg.GroupID
+	request.MemberID, request.Generation = m.client.GroupMetadata()
+	if instance := m.cfg.Kafka.Consumer.InstanceID; instance != "" {
+		request.InstanceID = &instance
+	}
+	ctx, cancel := context.WithTimeout(ctx, claimWithin)
+	defer cancel()
+	response, err := request.RequestWith(ctx, m.admin)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errStale, err)
+	}
+	return nil
+}
+
+func (m *member) logStarts(partitions []int32, starts []position.Start) {
+	offsets := make([]int64, len(starts))
+	for i, start := range starts {
+		offsets[i] = start.Next
+		log := m.log.Debug
+		if start.Surprising {
+			log = m.log.Warn
+		}
+		log("starting at "+start.Why, "partition", partitions[i], "offset", start.Next)
+	}
+	m.log.Info("assigned", "partitions", partitions, "offsets", offsets)
+}

@@ -1,0 +1,191 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"mongo-processor/internal/batch"
+	"mongo-processor/internal/breaker"
+	"mongo-processor/internal/metrics"
+	"mongo-processor/internal/parked"
+	"mongo-processor/internal/sink"
+	"mongo-processor/processor"
+)
+
+// lane runs one transaction at a time.
+type lane struct {
+	*assignment
+	writer *batch.Writer
+	outage *backoff.ExponentialBackOff
+}
+
+func (a *assignment) runLane(writer *batch.Writer) {
+	l := lane{a, writer, a.newBackoff()}
+	for {
+		j := a.queue.take(a.taking)
+		if j == nil {
+			return
+		}
+		// Checked with the job in hand, since the wait for one can be long.
+		if a.breaker.State() != breaker.Nominal || a.outboxFull.Load() {
+			a.queue.giveBack(j, j.drains)
+			_ = batch.Sleep(a.taking, commitEvery) // take notices an end
+			continue
+		}
+		l.run(j)
+	}
+}
+
+// run applies a job or gives it back. A job that failed is kept during the
+// pause that follows, so that the other lane does not retry it at once.
+func (l *lane) run(j *job) {
+	var waiting []*batch.Item
+	var err error
+	if j.drains {
+		if waiting, err = l.readWaiting(j); err == nil && len(waiting) == 0 {
+			l.queue.giveBack(j, false)
+			return
+		}
+	}
+	b, began := j.batch(waiting), time.Now()
+	var applied batch.Applied
+	if err == nil {
+		applied, err = l.writer.Apply(l.working, b, l.inDoubt)
+	}
+	if j.drains {
+		l.rememberRefusals(waiting, err)
+	}
+	if err != nil {
+		_ = batch.Sleep(l.taking, l.pauseAfter(len(b.Items), err)) // take notices an end
+		l.queue.giveBack(j, j.drains)
+		return
+	}
+	l.outage.Reset()
+	l.writeHealth.note(l.working, nil)
+	l.report(j, b, applied, time.Since(began))
+	l.queue.succeed(j, b, applied)
+	l.noteMoved()
+	if l.relay != nil {
+		l.relay.Wake()
+	}
+}
+
+// readWaiting returns the oldest waiting entries whose buckets now exist.
+func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
+	var entries []*parked.Entry
+	err = sink.Within(l.working, answerWithin, func(ctx context.Context) (err error) {
+		entries, err = parked.NewStore(l.sink).NextReady(ctx, j.maxEntries, l.cfg.Batch.MaxBytes)
+		return err
+	})
+	for _, entry := range entries {
+		item := l.refused[entry.ID]
+		if item == nil {
+			item = batch.Retry(entry, entry.Value)
+		}
+		items = append(items, item)
+	}
+	return items, err
+}
+
+// rememberRefusals keeps the marks that a refusal left on waiting entries, for when they are read again.
+func (l *lane) rememberRefusals(items []*batch.Item, err error) {
+	for _, item := range items {
+		if errors.Is(err, batch.ErrRefusedItem) {
+			l.refused[item.Parked.ID] = item
+		} else if err == nil || errors.Is(err, parked.ErrChanged) {
+			delete(l.refused, item.Parked.ID)
+		}
+	}
+}
+
+// inDoubt waits before a commit's result is asked for again.
+func (l *lane) inDoubt(ctx context.Context, err error) error {
+	l.writeHealth.note(ctx, err)
+	l.metrics.Retry(metrics.Outage)
+	return batch.Sleep(ctx, l.outage.NextBackOff())
+}
+
+// pauseAfter deals with a failed attempt, and says how long to wait before the next.
+func (l *lane) pauseAfter(entries int, err error) time.Duration {
+	switch {
+	case l.working.Err() != nil, errors.Is(err, parked.ErrChanged):
+		return 0
+	case errors.Is(err, sink.ErrHeld), errors.Is(err, sink.ErrFenced), errors.Is(err, sink.ErrNewerFormat):
+		l.end(err)
+		return 0
+	}
+	wait, again := l.queue.fail(entries, err)
+	if !again {
+		l.writeHealth.note(l.working, err)
+		l.metrics.Retry(metrics.Outage)
+		return l.outage.NextBackOff()
+	}
+	if sink.IsConflict(err) && !errors.Is(err, sink.ErrNotOurTurn) {
+		l.metrics.Retry(metrics.Conflict)
+	}
+	if wait >= batch.LongConflict {
+		l.conflicts.Failed("batches keep conflicting with another writer; retrying", "error", sink.Cause(err))
+	}
+	l.log.Debug("trying a batch again", "entries", entries, "error", sink.Cause(err))
+	return wait
+}
+
+// report counts and logs a committed batch.
+func (l *lane) report(j *job, b batch.Batch, applied batch.Applied, took time.Duration) {
+	l.metrics.Batch(len(b.Items), took)
+	now, next := time.Now(), 0
+	for _, s := range j.shares {
+		for _, r := range s.records {
+			if !r.Record.Attrs.IsControl() {
+				l.metrics.Processed(string(applied.Results[next].Outcome), now.Sub(r.pulled))
+				next++
+			}
+		}
+	}
+	for _, advance := range b.Advances {
+		if !advance.To.RecordTime.IsZero() {
+			l.metrics.SetLastApplied(advance.To.RecordTime)
+		}
+	}
+
+	sites := map[string]int{}
+	parkedCount, firstParked := 0, 0
+	verbose := l.log.Enabled(l.working, slog.LevelDebug)
+	for i, item := range b.Items {
+		result := &applied.Results[i]
+		if item.Record == nil {
+			continue
+		}
+		if verbose {
+			l.log.Debug(string(result.Outcome), "partition", item.Record.Partition, "offset", item.Record.Offset,
+				"bucket", result.Address.Bucket, "key", result.Address.Name, "reason", result.Reason)
+		}
+		switch {
+		case errors.Is(result.Err, parked.ErrQueued):
+			l.queue.wantDrain()
+		case result.Outcome == processor.Parked:
+			if parkedCount++; parkedCount == 1 {
+				firstParked = i
+			}
+		case result.Bucket != nil:
+			sites[result.Bucket.Location]++
+			if item.Parked != nil {
+				l.metrics.Released(string(result.Outcome))
+			}
+		}
+	}
+	if parkedCount > 0 {
+		first := b.Items[firstParked].Record
+		l.parkings.Failed(`entries were parked; see "mongo-processor parked list"`, "entries", parkedCount,
+			"partition", first.Partition, "offset", first.Offset, "error", applied.Results[firstParked].Reason)
+	}
+	if l.sites != nil {
+		for site, count := range sites {
+			l.sites.Add(site, count)
+		}
+	}
+}
