@@ -1,0 +1,98 @@
+package preview
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"mongo-processor/processor"
+)
+
+// changes holds what earlier steps left at each _id that they touched, sorted
+// within each family. A nil Value is a removed document.
+type changes map[family][]processor.Document
+
+// family is the _ids that agree up to their NUL. The pipeline asks about one
+// object at a time, so no span crosses from one family to another.
+type family struct{ bucket, stem string }
+
+func familyOf(bucket, id string) family {
+	stem, _, _ := strings.Cut(id, "\x00")
+	return family{bucket, stem}
+}
+
+func (c changes) add(results []processor.Result) {
+	for _, result := range results {
+		for _, change := range result.Changes {
+			key := familyOf(result.Bucket.Name, change.ID)
+			if at, found := search(c[key], change.ID); found {
+				c[key][at].Value = change.After
+			} else {
+				c[key] = slices.Insert(c[key], at, processor.Document{ID: change.ID, Value: change.After})
+			}
+		}
+	}
+}
+
+func (c changes) within(bucket, from, to string) []processor.Document {
+	documents := c[familyOf(bucket, from)]
+	first, _ := search(documents, from)
+	end, found := search(documents, to)
+	if found {
+		end++
+	}
+	return documents[first:max(first, end)]
+}
+
+func search(documents []processor.Document, id string) (int, bool) {
+	return slices.BinarySearchFunc(documents, id, func(d processor.Document, id string) int {
+		return strings.Compare(d.ID, id)
+	})
+}
+
+// overlay is a store as it would be with the changes made.
+type overlay struct {
+	processor.Store
+	changed changes
+}
+
+// Read implements processor.Store.
+func (o overlay) Read(ctx context.Context, bucket string, spans []*processor.Span) error {
+	stored := make([]*processor.Span, len(spans))
+	for i, span := range spans {
+		stored[i] = &processor.Span{From: span.From, To: span.To, Enough: span.Enough}
+		// Each removal may hide one of the documents that the store finds.
+		for _, document := range o.changed.within(bucket, span.From, span.To) {
+			if document.Value == nil {
+				stored[i].Enough++
+			}
+		}
+	}
+	// A store may reorder the spans that it is given.
+	if err := o.Store.Read(ctx, bucket, slices.Clone(stored)); err != nil {
+		return err
+	}
+	for i, span := range spans {
+		found, last := stored[i].Found, span.To
+		if stored[i].More {
+			last = found[len(found)-1].ID // a change beyond it could leave a gap
+		}
+		span.Found, span.More = merge(found, o.changed.within(bucket, span.From, last)), stored[i].More
+	}
+	return nil
+}
+
+func merge(stored, changed []processor.Document) []processor.Document {
+	merged := make([]processor.Document, 0, len(stored)+len(changed))
+	for _, document := range changed {
+		at, replaces := search(stored, document.ID)
+		merged, stored = append(merged, stored[:at]...), stored[at:]
+		if replaces {
+			stored = stored[1:]
+		}
+		if document.Value != nil {
+			merged = append(merged, document)
+		}
+	}
+	return append(merged, stored...)
+}
