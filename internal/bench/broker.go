@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	partitions = 8
+	// maxRecordBatch is Backbeat's maxRequestSize.
+	maxRecordBatch = 5_000_020
+	// recordsPerFlush gives record batches of about 500 entries, as a busy producer makes.
+	recordsPerFlush = 4000
+)
+
+// broker is an embedded Kafka.
+type broker struct {
+	cluster *kfake.Cluster
+	client  *kgo.Client
+	topics  map[string]bool
+	names   int
+}
+
+func startBroker() (*broker, error) {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	if err != nil {
+		return nil, fmt.Errorf("start the broker: %w", err)
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ManualFlushing(),
+		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(maxRecordBatch))
+	if err != nil {
+		cluster.Close()
+		return nil, fmt.Errorf("connect to the broker: %w", err)
+	}
+	return &broker{cluster: cluster, client: client, topics: map[string]bool{}}, nil
+}
+
+func (b *broker) close() {
+	b.client.Close()
+	b.cluster.Close()
+}
+
+func (b *broker) uniqueName(prefix string) string {
+	b.names++
+	return fmt.Sprintf("%s-%d", prefix, b.names)
+}
+
+// topicOf returns the topic that holds a backlog, which it fills on first use.
+func (b *broker) topicOf(ctx context.Context, backlog *backlog, mode string) (string, error) {
+	topic := backlog.name + "-" + mode
+	if b.topics[topic] {
+		return topic, nil
+	}
+	b.topics[topic] = true
+	if _, err := kadm.NewClient(b.client).CreateTopic(ctx, partitions, 1, nil, topic); err != nil {
+		return "", fmt.Errorf("create topic %s: %w", topic, err)
+	}
+	return topic, b.produce(ctx, topic, mode, backlog.entries)
+}
+
+// produce keys the records by name and version, as Backbeat's ingestion does.
+func (b *broker) produce(ctx context.Context, topic, mode string, entries []entry) error {
+	promise := kgo.AbortingFirstErrPromise(b.client)
+	bytes := 0
+	for i, e := range entries {
+		value := e.value(mode)
+		b.client.Produce(ctx, &kgo.Record{Topic: topic, Key: []byte(e.Bucket + "/" + e.Key()), Value: value}, promise.Promise())
+		if bytes += len(value); (i+1)%recordsPerFlush == 0 || bytes > 64<<20 {
+			if err := b.client.Flush(ctx); err != nil {
+				return err
+			}
+			bytes = 0
+		}
+	}
+	return errors.Join(b.client.Flush(ctx), promise.Err())
+}

@@ -1,0 +1,90 @@
+// Command bench times the real binary against the speed at which MongoDB can
+// bulk-insert the same documents. It is what "make bench" runs.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+)
+
+func main() {
+	var b bench
+	flag.IntVar(&b.runs, "runs", 3, "runs of each workload; the median is reported")
+	flag.IntVar(&b.entries, "entries", 100_000, "entries in a backlog")
+	flag.StringVar(&b.binary, "binary", "", "the binary to time (default: build ./cmd/mongo-processor)")
+	flag.StringVar(&b.settings, "set", "", "further JSON members of extensions.mongoProcessor, such as '\"batch\":{\"maxEntries\":500}'")
+	modes := flag.String("modes", "dr,ingestion", "the modes to run")
+	only := flag.String("only", "", "run only the workloads whose names match this regular expression")
+	flag.Parse()
+	b.modes = strings.Split(*modes, ",")
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := b.run(ctx, *only)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// bench is one invocation.
+type bench struct {
+	runs, entries    int
+	modes            []string
+	binary, settings string
+
+	dir    string
+	broker *broker
+	// figures holds each workload's runs, by name and mode.
+	figures map[string][]figure
+}
+
+func (b *bench) run(ctx context.Context, only string) (err error) {
+	wanted, err := regexp.Compile(only)
+	if err != nil {
+		return fmt.Errorf("-only: %w", err)
+	}
+	if b.dir, err = os.MkdirTemp("", "mongo-processor-bench-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
+	if b.binary == "" {
+		b.binary = filepath.Join(b.dir, "mongo-processor")
+		if output, err := exec.CommandContext(ctx, "go", "build", "-o", b.binary, "./cmd/mongo-processor").CombinedOutput(); err != nil {
+			return fmt.Errorf("build the binary: %w\n%s", err, output)
+		}
+	}
+	if b.broker, err = startBroker(); err != nil {
+		return err
+	}
+	defer b.broker.close()
+
+	b.figures = map[string][]figure{}
+	workloads := b.workloads()
+	// Runs take turns, so that a slow spell of the machine falls on all alike.
+	for run := 1; run <= b.runs; run++ {
+		for _, w := range workloads {
+			if !wanted.MatchString(w.name) {
+				continue
+			}
+			f, err := onFreshServer(ctx, w.measure)
+			if err != nil {
+				return fmt.Errorf("%s: %w", w.key(), err)
+			}
+			fmt.Fprintf(os.Stderr, "run %d of %d: %-28s %s\n", run, b.runs, w.key(), f)
+			b.figures[w.key()] = append(b.figures[w.key()], f)
+		}
+	}
+	fmt.Printf("\nMedians of %d runs on %d cores, %s/%s\n\n", b.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
+	return b.report(workloads)
+}

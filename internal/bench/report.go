@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"mongo-processor/internal/terminal"
+)
+
+// figure is one run of one workload.
+type figure struct {
+	entries              int
+	took, cpu, mongodCPU time.Duration
+	peak                 int64
+	// note is a result that is not a speed, and rank then orders the runs.
+	note string
+	rank float64
+}
+
+func (f figure) speed() float64 { return float64(f.entries) / f.took.Seconds() }
+
+// cells are the speed, both CPU times and the peak memory, each empty if it was not measured.
+func (f figure) cells() []string {
+	cells := make([]string, 4)
+	if f.entries == 0 {
+		return cells
+	}
+	cells[0] = terminal.Count(int(f.speed()))
+	for i, cpu := range []time.Duration{f.cpu, f.mongodCPU} {
+		if cpu > 0 {
+			cells[1+i] = terminal.Count(cpu.Microseconds()/int64(f.entries)) + " µs"
+		}
+	}
+	if f.peak > 0 {
+		cells[3] = fmt.Sprintf("%d MiB", f.peak>>20)
+	}
+	return cells
+}
+
+func (f figure) String() string { return strings.Join(append(f.cells(), f.note), "  ") }
+
+// median returns the middle run, with the greatest peak of any.
+func median(runs []figure) figure {
+	sorted := slices.SortedFunc(slices.Values(runs), func(a, b figure) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.took, b.took))
+	})
+	middle := sorted[len(sorted)/2]
+	for _, run := range runs {
+		middle.peak = max(middle.peak, run.peak)
+	}
+	return middle
+}
+
+func (b *bench) report(workloads []workload) error {
+	table := terminal.NewTable("WORKLOAD", "MODE", "ENTRIES/S", "OUR CPU", "MONGOD CPU", "PEAK", "RESULT")
+	for _, w := range workloads {
+		runs := b.figures[w.key()]
+		if len(runs) == 0 {
+			continue
+		}
+		f := median(runs)
+		var results []string
+		for _, key := range []string{w.against, w.against + " " + w.mode} {
+			if base := b.figures[key]; len(base) > 0 {
+				results = append(results, fmt.Sprintf("%.2f of %q", f.speed()/median(base).speed(), w.against))
+			}
+		}
+		if f.note != "" {
+			results = append(results, f.note)
+		}
+		table.Row(slices.Concat([]string{w.name, w.mode}, f.cells(), []string{strings.Join(results, "; ")})...)
+	}
+	return table.Print(os.Stdout)
+}
