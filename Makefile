@@ -4,7 +4,7 @@ BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
 
 # -count=1: Go's test cache sees neither the servers nor the binary that tests build.
 TESTFLAGS = -count=1 -timeout 20m $(if $(filter 1,$(RACE)),-race)
-KAFKA_PACKAGES := ./internal/worker/... ./cmd/... ./e2e/...
+KAFKA_PACKAGES := ./internal/feedback/... ./cmd/... ./e2e/...
 
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
@@ -21,7 +21,7 @@ test: ## Run the tests, on real MongoDB and an embedded broker (RACE=1 adds the 
 	@scripts/with-mongod --if-available scripts/test $(TESTFLAGS) $(ARGS) ./...
 
 test-kafka: ## Run the Kafka-facing tests on Apache Kafka (needs Java 17 and Maven)
-	@scripts/with-mongod scripts/with-kafka go test $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
+	@scripts/with-mongod scripts/with-kafka go test -parallel 8 $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
 
 lint: $(LINTER) ## Run golangci-lint and go vet
 	$(LINTER) run --allow-parallel-runners ./...
@@ -33,9 +33,8 @@ $(LINTER):
 bench: ## Measure speed (ARGS=-help lists the options)
 	@scripts/with-mongod go run ./internal/bench $(ARGS)
 
-soak: ## Run several workers under random faults (SEED=1 DURATION=10m)
-	@$(if $(SEED),SOAK_SEED='$(SEED)') $(if $(DURATION),SOAK_DURATION='$(DURATION)') \
-		scripts/with-mongod go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v
+soak: ## Run several workers under random faults (SOAK_SEED=1 SOAK_DURATION=10m)
+	@scripts/with-mongod go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v
 
 build: ## Build ./mongo-processor
 	$(BUILD) -o mongo-processor ./cmd/mongo-processor

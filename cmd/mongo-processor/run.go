@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"runtime/debug"
 
@@ -31,7 +32,7 @@ or MongoDB is waited out. Logs go to standard output, one JSON object a line.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return a.run(command.Context(), untilCaughtUp) },
 	}
-	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that the topic held at the start is applied, committed and answered")
+	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that the topic held at the start is applied, committed and answered (exit status 3 if stopped first)")
 	return command
 }
 
@@ -58,7 +59,12 @@ func (a *app) run(ctx context.Context, untilCaughtUp bool) error {
 		defer server.Close() //nolint:errcheck // the process is ending
 		log.Info("serving probes and metrics", "address", server.Addr())
 	}
-	if err := w.Run(ctx); err != nil {
+	err = w.Run(ctx)
+	if errors.Is(err, worker.ErrNotCaughtUp) {
+		log.Warn(err.Error())
+		return errNo
+	}
+	if err != nil {
 		log.Error(err.Error())
 		if terminal.IsTerminal(a.stdout) {
 			return errReported

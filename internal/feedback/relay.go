@@ -47,6 +47,7 @@ type Relay struct {
 	wake      chan struct{}
 	reachable atomic.Bool
 	checked   time.Time
+	topicID   [16]byte
 	failures  *logging.Throttle
 	// sent are answers that Kafka has and the outbox has yet to forget.
 	sent []bson.ObjectID
@@ -115,10 +116,9 @@ func (r *Relay) relay(ctx, work context.Context) (int, error) {
 		return 0, err
 	}
 	if !r.Reachable() || time.Since(r.checked) > checkEvery {
-		if _, err := kafka.Topic(ctx, r.client, r.to); err != nil {
+		if err := r.checkTopic(ctx); err != nil {
 			return 0, err
 		}
-		r.checked = time.Now()
 	}
 	var claimed *lease
 	began := time.Now()
@@ -132,8 +132,8 @@ func (r *Relay) relay(ctx, work context.Context) (int, error) {
 
 	leased, stop := r.keep(work, claimed, began)
 	err = r.send(leased, claimed.answers)
-	stop()
 	err = errors.Join(err, r.forgetSent(work))
+	stop()
 	if err != nil {
 		// Kafka has refused the rest for certain, so they need not wait out the lease.
 		_ = sink.Within(work, finishWithin, func(ctx context.Context) error {
@@ -145,6 +145,19 @@ func (r *Relay) relay(ctx, work context.Context) (int, error) {
 		})
 	}
 	return len(claimed.answers), err
+}
+
+func (r *Relay) checkTopic(ctx context.Context) error {
+	topic, err := kafka.Topic(ctx, r.client, r.to)
+	if err != nil {
+		return err
+	}
+	if !r.checked.IsZero() && topic.ID != r.topicID {
+		// The client would go on addressing the topic that was deleted.
+		r.client.PurgeTopicsFromClient(r.to)
+	}
+	r.checked, r.topicID = time.Now(), topic.ID
+	return nil
 }
 
 // keep renews a lease until stop, however slow the broker is. If it cannot, the
@@ -186,7 +199,7 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		ids := map[*kgo.Record]bson.ObjectID{}
+		carried := map[*kgo.Record]*answer{}
 		var records []*kgo.Record
 		size := 0
 		for _, a := range answers {
@@ -194,27 +207,31 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 			if err != nil {
 				return fmt.Errorf("encode an answer: %w", err)
 			}
-			if size += len(value); size > r.limit && len(records) > 0 {
+			if size+len(value) > r.limit && len(records) > 0 {
 				break
 			}
 			record := &kgo.Record{Topic: r.to, Value: value}
-			records, ids[record] = append(records, record), a.ID
+			records, carried[record], size = append(records, record), a, size+len(value)
 		}
 		// This returns once Kafka has said what became of each record: an idempotent
 		// producer keeps trying one that is in flight, until it is closed.
 		results := r.client.ProduceSync(ctx, records...)
+		var refused []*answer
 		for _, result := range results {
 			if result.Err == nil {
-				r.sent = append(r.sent, ids[result.Record])
+				r.sent = append(r.sent, carried[result.Record].ID)
+			} else {
+				refused = append(refused, carried[result.Record])
 			}
 		}
 		if err := results.FirstErr(); err != nil {
-			if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
-				r.limit = max(minRecord, min(r.limit, size)/2)
+			tooLarge := errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+			if !tooLarge || r.limit <= minRecord {
+				return fmt.Errorf("send answers: %w", err)
 			}
-			return fmt.Errorf("send answers: %w", err)
+			r.limit = max(minRecord, min(r.limit, size)/2)
 		}
-		answers = answers[len(records):]
+		answers = append(refused, answers[len(records):]...)
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ const (
 )
 
 // connect waits for both ends. It fails only for what waiting will not mend.
-// The Kafka clients live until clients ends.
-func (w *Worker) connect(ctx, clients context.Context) error {
+// The Kafka clients live until clients ends, and onKafka is called once Kafka has answered.
+func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
 	if err != nil {
 		return err
@@ -38,10 +38,14 @@ func (w *Worker) connect(ctx, clients context.Context) error {
 	}
 	both, bothCtx := errgroup.WithContext(ctx)
 	both.Go(func() error {
-		return w.persist(bothCtx, w.kafkaHealth, isKafkaRefusal, func(ctx context.Context) (err error) {
+		err := w.persist(bothCtx, w.kafkaHealth, isKafkaRefusal, func(ctx context.Context) (err error) {
 			w.initial, err = position.ReadTopic(ctx, w.admin, w.cfg.Topic)
 			return err
 		})
+		if err == nil {
+			onKafka()
+		}
+		return err
 	})
 	both.Go(func() error {
 		return w.persist(bothCtx, w.readHealth, sink.IsRefusal, func(ctx context.Context) (err error) {
@@ -52,7 +56,7 @@ func (w *Worker) connect(ctx, clients context.Context) error {
 	if err := both.Wait(); err != nil {
 		return err
 	}
-	if err := w.setUp(ctx); err != nil {
+	if err := w.setUp(ctx, sink.IsRefusal); err != nil {
 		return err
 	}
 	count := lanes
@@ -74,8 +78,8 @@ func isKafkaRefusal(err error) bool {
 	return errors.Is(err, kafka.ErrNoTopic) || errors.Is(err, kafka.ErrRefused)
 }
 
-func (w *Worker) setUp(ctx context.Context) error {
-	err := w.persist(ctx, w.writeHealth, sink.IsRefusal, func(ctx context.Context) error {
+func (w *Worker) setUp(ctx context.Context, isFinal func(error) bool) error {
+	err := w.persist(ctx, w.writeHealth, isFinal, func(ctx context.Context) error {
 		return sink.Within(ctx, setUpWithin, func(ctx context.Context) error { return batch.SetUp(ctx, w.sink, w.batchOptions) })
 	})
 	if err != nil {

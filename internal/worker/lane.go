@@ -9,7 +9,6 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"mongo-processor/internal/batch"
-	"mongo-processor/internal/breaker"
 	"mongo-processor/internal/metrics"
 	"mongo-processor/internal/parked"
 	"mongo-processor/internal/sink"
@@ -31,7 +30,7 @@ func (a *assignment) runLane(writer *batch.Writer) {
 			return
 		}
 		// Checked with the job in hand, since the wait for one can be long.
-		if a.breaker.State() != breaker.Nominal || a.outboxFull.Load() {
+		if !a.mayWrite() {
 			a.queue.giveBack(j, j.drains)
 			_ = batch.Sleep(a.taking, commitEvery) // take notices an end
 			continue
@@ -47,6 +46,10 @@ func (l *lane) run(j *job) {
 	var err error
 	if j.drains {
 		if waiting, err = l.readWaiting(j); err == nil && len(waiting) == 0 {
+			if l.queue.isEmpty() {
+				// Whatever failed was a drain, and no write is due that could show the recovery.
+				l.writeHealth.note(l.working, nil)
+			}
 			l.queue.giveBack(j, false)
 			return
 		}

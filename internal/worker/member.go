@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,6 +102,9 @@ func (m *member) join(connection context.Context) error {
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
 			m.assigned.Store(int32(len(assigned[m.cfg.Topic])))
+			if m.assigned.Load() == 0 {
+				m.writeHealth.note(m.ctx, nil) // no write is due that could show a recovery
+			}
 			m.joined.Store(true)
 			m.everJoined.Store(true)
 		}),
@@ -160,7 +162,16 @@ func (m *member) poll() {
 	// No rebalance can come between the poll and here, so the records are this assignment's.
 	a := m.assignment.Load()
 	var fault error
-	fetches.EachError(func(_ string, partition int32, err error) { fault = cmp.Or(fault, m.sortFetchError(partition, err)) })
+	failed := false
+	fetches.EachError(func(_ string, partition int32, err error) {
+		if errors.Is(err, errOverBudget) || m.ctx.Err() != nil {
+			return
+		}
+		failed = true
+		if err := m.sortFetchError(partition, err); fault == nil || errors.Is(err, position.ErrGap) {
+			fault = err
+		}
+	})
 	// After a loss the client reads on from where the log was cut back, which must not be applied.
 	if a != nil && !errors.Is(fault, position.ErrGap) {
 		fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
@@ -170,6 +181,9 @@ func (m *member) poll() {
 	m.client.AllowRebalance()
 	if fault != nil {
 		m.endWhenEmpty(a, fault)
+	} else if failed {
+		// Some errors come back at once, such as a record batch that cannot be decoded.
+		_ = batch.Sleep(m.ctx, m.cfg.Backoff.Min) // an ended stay is noticed by the loop
 	}
 }
 
@@ -184,14 +198,17 @@ func (m *member) endWhenEmpty(a *assignment, reason error) {
 
 // sortFetchError returns an error only if consuming on would be wrong.
 func (m *member) sortFetchError(partition int32, err error) error {
-	if errors.Is(err, errOverBudget) || m.ctx.Err() != nil {
-		return nil
-	}
 	m.metrics.ConsumeError()
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		return fmt.Errorf(`%w: Kafka has lost records of topic %q partition %d: it was read up to offset %d, past the log's end, which a new leader has cut back to %d. `+
 			`Run "mongo-processor offsets set %d=%d --apply"; then, in D/R mode, run "mongo-processor verify --repair", and start the workers`,
 			position.ErrGap, loss.Topic, loss.Partition, loss.ConsumedTo, loss.ResetTo, loss.Partition, loss.ResetTo)
+	}
+	if huge, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err); ok {
+		// The client would leave the partition unread from here on.
+		return fmt.Errorf(`%w: offsets %d to %d of topic %q partition %d are one record batch that is too large to decompress. `+
+			`Run "mongo-processor offsets set %d=%d --apply" to skip it`,
+			position.ErrGap, huge.Offset, huge.NextOffset-1, huge.Topic, huge.Partition, huge.Partition, huge.NextOffset)
 	}
 	switch {
 	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.UnknownTopicID):
@@ -202,7 +219,5 @@ func (m *member) sortFetchError(partition int32, err error) error {
 		return fmt.Errorf("%w: cannot join group %q: %w", kafka.ErrRefused, m.cfg.GroupID, err)
 	}
 	m.fetchFailures.Failed("cannot consume from Kafka; retrying", "partition", partition, "error", err.Error())
-	// Some errors come back at once, such as a record batch that cannot be decoded.
-	_ = batch.Sleep(m.ctx, m.cfg.Backoff.Min) // an ended stay is noticed by the loop
 	return nil
 }

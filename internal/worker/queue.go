@@ -94,6 +94,12 @@ func (q *queue) awaitEmpty(ctx context.Context) {
 	q.await(ctx, func() bool { return q.entries == 0 })
 }
 
+func (q *queue) isEmpty() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.entries == 0
+}
+
 func (q *queue) close() { q.update(func() { q.closed = true }) }
 
 // add decodes and queues a partition's next records, and returns how many are entries.

@@ -137,7 +137,7 @@ func (w *Worker) count(ctx context.Context) error {
 // watchKafka keeps the lag and readiness current, and notices a topic that was replaced.
 func (w *Worker) watchKafka(ctx context.Context) {
 	var nextRetention time.Time
-	for {
+	for unclaimed := 0; ; {
 		if time.Now().After(nextRetention) {
 			nextRetention = time.Now().Add(retentionPoll)
 			if retention, err := position.ReadRetention(ctx, w.admin, w.cfg.Topic); err == nil {
@@ -152,6 +152,15 @@ func (w *Worker) watchKafka(ctx context.Context) {
 		m, a, asked := w.member.Load(), w.currentAssignment(), time.Now()
 		topic, err := position.ReadTopic(ctx, w.admin, w.cfg.Topic)
 		w.kafkaHealth.note(ctx, err)
+		if unclaimed++; a != nil || w.isSpare() {
+			unclaimed = 0
+		}
+		// One round without partitions may be only a rebalance.
+		if err == nil && unclaimed > 1 {
+			if err := w.measureGroup(ctx, topic); err != nil {
+				w.log.Debug("the group's lag is unknown", "error", err.Error())
+			}
+		}
 		switch {
 		case m != nil && errors.Is(err, kafka.ErrNoTopic):
 			m.endWhenEmpty(a, fmt.Errorf(`the topic has been deleted; if it is recreated, run "mongo-processor offsets set earliest --apply": %w`, err))

@@ -30,6 +30,9 @@ import (
 // rejoinPause keeps two workers that fence each other from spinning.
 const rejoinPause = time.Second
 
+// ErrNotCaughtUp is how a run with UntilCaughtUp ends if it is stopped first.
+var ErrNotCaughtUp = errors.New("stopped before catching up")
+
 // Options configure a worker.
 type Options struct {
 	Config *config.Config
@@ -63,7 +66,9 @@ type Worker struct {
 	// member is nil while out of the group.
 	member                 atomic.Pointer[member]
 	everJoined, outboxFull atomic.Bool
-	lag                    lag
+	// breakerChecked is set once the breaker's state rests on its probes.
+	breakerChecked atomic.Bool
+	lag            lag
 
 	kafkaHealth, readHealth, writeHealth, commitHealth *health
 	parkings, conflicts, fetchFailures, outboxWaits    *logging.Throttle
@@ -113,30 +118,39 @@ func (w *Worker) Run(ctx context.Context) error {
 	clients, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	defer w.disconnect(abandon)
-	if err := w.connect(ctx, clients); err != nil {
-		return unlessStopped(ctx, err)
-	}
 
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
-	tasks.Go(func() { w.breaker.Run(background) })
-	tasks.Go(func() { w.watchSink(background) })
-	tasks.Go(func() { w.watchKafka(background) })
-	if w.sites != nil {
-		tasks.Go(func() { w.sites.Run(background) })
+	tasks.Go(func() {
+		w.breaker.Check(background)
+		w.breakerChecked.Store(background.Err() == nil)
+		w.breaker.Run(background)
+	})
+	// Kafka is watched while MongoDB is still awaited, so that the lag shows.
+	err := w.connect(ctx, clients, func() { tasks.Go(func() { w.watchKafka(background) }) })
+	if err == nil {
+		tasks.Go(func() { w.watchSink(background) })
+		if w.sites != nil {
+			tasks.Go(func() { w.sites.Run(background) })
+		}
+		err = w.consume(ctx, &tasks)
 	}
-	err := w.consume(ctx, &tasks)
 	stopBackground()
 	defer time.AfterFunc(finishWithin, abandon).Stop()
 	tasks.Wait()
-	return unlessStopped(ctx, err)
+	switch stopped := ctx.Err() != nil && errors.Is(err, ctx.Err()); {
+	case stopped && w.untilCaughtUp:
+		return ErrNotCaughtUp
+	case stopped:
+		return nil
+	default:
+		return err
+	}
 }
 
-func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return nil
-	}
-	return err
+// mayWrite is false while the circuit breaker or a full outbox holds consumption.
+func (w *Worker) mayWrite() bool {
+	return w.breakerChecked.Load() && w.breaker.State() == breaker.Nominal && !w.outboxFull.Load()
 }
 
 func (w *Worker) announce() {
@@ -173,8 +187,9 @@ func (w *Worker) consume(ctx context.Context, tasks *sync.WaitGroup) error {
 			if err := batch.Sleep(ctx, rejoinPause); err != nil {
 				return err
 			}
-			// A restore may have taken our collections' indexes with it.
-			if err := w.setUp(ctx); err != nil {
+			// A restore may have taken our collections' indexes with it. A refusal
+			// is final only at the start: now it is one more outage.
+			if err := w.setUp(ctx, func(err error) bool { return errors.Is(err, sink.ErrNewerFormat) }); err != nil {
 				return err
 			}
 		default:
