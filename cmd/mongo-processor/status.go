@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/status"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+func init() { commands = append(commands, newStatusCommand) }
+
+func newStatusCommand(a *app) *cobra.Command {
+	var maxLag string
+	var remote, asJSON bool
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show each partition's lag, and whether the sink has caught up",
+		Long: `Show each partition's position, lag and owner, the parked entries, how close retention
+is, and any hold. The last line says whether the sink has caught up, or why not. It
+writes nothing and needs no worker. With Kafka gone, it reports what the sink knows.
+
+Exit status: 0 caught up; 3 the lag exceeds --max-lag or is unknown, or anything is
+parked or waiting; 1 MongoDB cannot be read.`,
+		Example: `  mongo-processor status --config config.yaml
+  mongo-processor status --config config.yaml --max-lag 0 --remote
+  mongo-processor status --config config.yaml --json | jq .lagSeconds`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			limit, ok := when.ParseDuration(maxLag)
+			if !ok && maxLag != "0" {
+				return usagef("--max-lag: %q is not a duration such as 30s, 5m or 0", maxLag)
+			}
+			return a.status(command.Context(), limit, remote, asJSON)
+		},
+	}
+	command.Flags().StringVar(&maxLag, "max-lag", "30s", "the greatest age of an unapplied entry, a `DURATION`, that counts as caught up; 0 allows none")
+	command.Flags().BoolVar(&remote, "remote", false, "count the versions whose data is still at the source; this reads every bucket")
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	return command
+}
+
+func (a *app) status(ctx context.Context, maxLag time.Duration, countRemote, asJSON bool) error {
+	needs := config.NeedSink | config.NeedNames | config.NeedKafka
+	if countRemote {
+		needs |= config.NeedPipeline
+	}
+	cfg, err := a.load(needs)
+	if err != nil {
+		return err
+	}
+	client, err := connectKafka(cfg)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	s, err := connectSink(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	// The long count comes first, so that the verdict is fresh when it is printed.
+	var remote *status.Remote
+	if countRemote {
+		progress := terminal.NewProgress(a.stderr)
+		remote, err = status.CountRemote(ctx, s, cfg.Locations, func(documents int) {
+			progress.Update("counting remote versions: %s documents read", terminal.Count(documents))
+		})
+		if progress.Clear(); err != nil {
+			return err
+		}
+	}
+	report, err := status.Read(ctx, client, s, cfg.GroupID, cfg.Topic, maxLag)
+	if err != nil {
+		return err
+	}
+	if report.Remote = remote; asJSON {
+		err = a.printJSON(report)
+	} else {
+		err = report.Print(a.stdout)
+	}
+	if err == nil && !report.CaughtUp {
+		return errNo
+	}
+	return err
+}

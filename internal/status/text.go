@@ -1,0 +1,158 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+// maxListed keeps a list of buckets to a line.
+const maxListed = 5
+
+// Print writes the report for a person. Its last line is the verdict.
+func (r *Report) Print(w io.Writer) error {
+	fmt.Fprintf(w, "Topic %q, group %q\n\n", r.Topic, r.Group)
+	if len(r.Partitions) > 0 {
+		if err := r.partitionTable().Print(w); err != nil {
+			return err
+		}
+		fmt.Fprintln(w)
+	}
+	line := func(name, text string) { fmt.Fprintf(w, "%-16s%s\n", name+":", terminal.Message(text)) }
+	if r.KafkaError != "" {
+		line("Kafka", r.KafkaError)
+	}
+	line("Newest applied", r.newestText())
+	line("Parked", terminal.Count(r.Parked))
+	line("Waiting", terminal.Count(r.Waiting)+listed(", for ", r.WaitingFor))
+	if r.Retention != nil {
+		line("Retention", r.retentionText())
+	}
+	if r.Outbox > 0 {
+		line("Feedback", terminal.Plural(r.Outbox, "answer", "answers")+" not sent yet")
+	}
+	if r.History != nil {
+		line("History", fmt.Sprintf("back to %s, kept for %s", when.Format(r.History.Since, r.Time), span(r.History.RetentionSeconds)))
+	}
+	if r.Remote != nil {
+		line("Remote", r.Remote.text())
+	}
+	if hold := r.Hold; hold != nil {
+		line("Paused", strings.TrimSuffix(fmt.Sprintf("since %s by %s: %s", when.Format(hold.Since, r.Time), hold.By, hold.Reason), ": "))
+	}
+	for _, p := range r.Partitions {
+		if p.Gap != "" {
+			line("Gap", p.Gap)
+		}
+	}
+	for _, note := range r.Notes {
+		line("Note", note)
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", r.Verdict)
+	return err
+}
+
+func (r *Report) partitionTable() *terminal.Table {
+	unknown := "-"
+	if r.KafkaError != "" {
+		unknown = "?"
+	}
+	number := func(n *int64) string {
+		if n == nil {
+			return unknown
+		}
+		return fmt.Sprint(*n)
+	}
+	table := terminal.NewTable("PARTITION", "CHECKPOINT", "GROUP", "LOG START", "LOG END", "LAG", "LAG TIME", "OWNER")
+	for _, p := range r.Partitions {
+		age, owner := "?", p.Owner
+		if p.LagSeconds != nil {
+			age = span(*p.LagSeconds)
+		}
+		if owner == "" {
+			if owner = "none"; r.Members == nil {
+				owner = "?"
+			}
+			if p.LastWorker != "" {
+				owner += " (last: " + p.LastWorker + ")"
+			}
+		}
+		table.Row(fmt.Sprint(p.Partition), number(p.Checkpoint), number(p.GroupOffset), number(p.LogStart), number(p.LogEnd), number(p.LagEntries), age, owner)
+	}
+	return table
+}
+
+func (r *Report) newestText() string {
+	switch {
+	case !r.NewestApplied.IsZero():
+		return "sent " + when.Format(r.NewestApplied, r.Time)
+	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Checkpoint != nil }):
+		return "none since the checkpoints were set"
+	default:
+		return "none; no worker has run on this topic yet"
+	}
+}
+
+func (r *Report) retentionText() string {
+	var limits []string
+	if r.Retention.Seconds > 0 {
+		limits = append(limits, span(r.Retention.Seconds))
+	}
+	if r.Retention.Bytes > 0 {
+		limits = append(limits, terminal.Count(r.Retention.Bytes)+" bytes a partition")
+	}
+	text := cmp.Or(strings.Join(limits, " or "), "no limit")
+	var closest *Partition
+	for i, p := range r.Partitions {
+		if p.Next == nil {
+			continue
+		}
+		if *p.Next < *p.LogStart {
+			return text + "; it has removed entries that were never applied"
+		}
+		if *p.LagEntries > 0 && *p.LogStart > 0 && (closest == nil || *p.Next-*p.LogStart < *closest.Next-*closest.LogStart) {
+			closest = &r.Partitions[i]
+		}
+	}
+	if *r.LagEntries == 0 {
+		return text + "; no unapplied entry is at risk"
+	}
+	if r.Retention.Seconds > 0 && r.LagSeconds != nil {
+		text += fmt.Sprintf("; the oldest unapplied entry has used %.0f%% of the time, and has %s left", 100*r.Retention.Used, span(r.Retention.Seconds-*r.LagSeconds))
+	}
+	if closest != nil {
+		text += fmt.Sprintf("; the log of partition %d starts %s before its position",
+			closest.Partition, terminal.Plural(*closest.Next-*closest.LogStart, "entry", "entries"))
+	}
+	return text
+}
+
+func (r *Remote) text() string {
+	if len(r.Locations) == 0 {
+		return "0 versions, since no location is isCRR; check --locations if this site copies data"
+	}
+	buckets := slices.SortedFunc(maps.Keys(r.Buckets), func(a, b string) int {
+		return cmp.Or(cmp.Compare(r.Buckets[b], r.Buckets[a]), strings.Compare(a, b))
+	})
+	for i, bucket := range buckets {
+		buckets[i] = fmt.Sprintf("%s (%s)", bucket, terminal.Count(r.Buckets[bucket]))
+	}
+	return terminal.Plural(r.Versions, "version still has its", "versions still have their") + " data at the source" + listed(", in ", buckets)
+}
+
+func listed(lead string, names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	text := lead + strings.Join(names[:min(len(names), maxListed)], ", ")
+	if len(names) > maxListed {
+		text += fmt.Sprintf(" and %s more", terminal.Count(len(names)-maxListed))
+	}
+	return text
+}
