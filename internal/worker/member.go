@@ -218,6 +218,10 @@ func (m *member) sortFetchError(partition int32, err error) error {
 	case !m.everJoined.Load() && (errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.InvalidSessionTimeout) || errors.Is(err, kerr.InconsistentGroupProtocol)):
 		return fmt.Errorf("%w: cannot join group %q: %w", kafka.ErrRefused, m.cfg.GroupID, err)
 	}
-	m.fetchFailures.Failed("cannot consume from Kafka; retrying", "partition", partition, "error", err.Error())
+	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {
+		m.fetchFailures.Failed("out of the Kafka group; joining it again", "error", session.Err.Error())
+	} else {
+		m.fetchFailures.Failed("cannot consume from Kafka; retrying", "partition", partition, "error", err.Error())
+	}
 	return nil
 }
