@@ -103,7 +103,7 @@ func (r *Reader) read() (Line, error) {
 
 // scan reads a line to its end, and keeps no more of it than could be used.
 func (r *Reader) scan() (kept []byte, size int64, err error) {
-	const margin = len("\uFEFF\r\n")
+	const margin = len("\uFEFF\r")
 	if r.end == 0 {
 		if kept, err = r.scanFirst(); r.end != 0 || err != nil {
 			return kept, int64(len(kept)), err
@@ -112,6 +112,9 @@ func (r *Reader) scan() (kept []byte, size int64, err error) {
 	}
 	for {
 		piece, err := r.text.ReadSlice(r.end)
+		if err == nil {
+			piece = piece[:len(piece)-1]
+		}
 		size += int64(len(piece))
 		kept = append(kept, piece[:max(0, min(len(piece), r.limit+margin-len(kept)))]...)
 		if !errors.Is(err, bufio.ErrBufferFull) {
