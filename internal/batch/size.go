@@ -56,6 +56,10 @@ func (s *Size) Failed(entries int, err error) (wait time.Duration, again bool) {
 		s.conflicts++
 		s.turnsUntil = time.Now().Add(turnsFor)
 		wait = jittered(min(minConflictWait<<min(s.conflicts, 10), maxConflictWait))
+	case errors.Is(err, sink.ErrNoAnswer):
+		// It counts as an outage, but a slow server may yet finish a smaller batch in time.
+		s.entries = max(1, entries/2)
+		return 0, false
 	default:
 		return 0, false
 	}

@@ -215,7 +215,7 @@ func (a *attempt) markRefused(err error) bool {
 		return false
 	}
 	suspects := a.Items[refused.First : refused.Last+1]
-	if len(suspects) == 1 {
+	if len(suspects) == 1 && !refused.Unconfirmed {
 		suspects[0].Step, suspects[0].suspect = suspects[0].Step.Park(refused), false
 		return true
 	}

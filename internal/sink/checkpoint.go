@@ -118,7 +118,9 @@ func (s *Sink) Claim(ctx context.Context, claims []Claim) error {
 		}
 		sessions = append(sessions, claim.Seen.Owner.Sessions...)
 		want.Order, want.Unsettled = claim.Seen.Order, claim.Seen.Unsettled
-		writes = append(writes, mongo.NewReplaceOneModel().SetFilter(claim.Seen.unchanged()).SetReplacement(want))
+		// A batch of waiting entries moves no offset, but it moves the order and can leave masters unsettled.
+		asRead := append(claim.Seen.unchanged(), bson.E{Key: "order", Value: claim.Seen.Order})
+		writes = append(writes, mongo.NewReplaceOneModel().SetFilter(asRead).SetReplacement(want))
 	}
 	if len(writes) == 0 {
 		return nil

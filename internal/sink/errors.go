@@ -34,9 +34,11 @@ const (
 	codeNamespaceExists      = 48
 	codeDollarPrefixedField  = 52
 	codeInvalidDBRef         = 55
+	codeCommandNotFound      = 59
 	codeIndexExists          = 68
 	codeInvalidNamespace     = 73
 	codeWriteConflict        = 112
+	codeCommandNotSupported  = 115
 	codeValidationFailure    = 121
 	codeParallelArrays       = 171
 	codeSnapshotUnavailable  = 246
@@ -106,7 +108,11 @@ func isDocumentsFault(err error) bool {
 
 // isTakenID is a conflict as it looks without transactions.
 func isTakenID(err error) bool {
-	return hasCode(err, codeDuplicateKey) && strings.Contains(err.Error(), "index: _id_ ")
+	if !hasCode(err, codeDuplicateKey) {
+		return false
+	}
+	where, _, _ := strings.Cut(err.Error(), " dup key: ") // what follows is the user's text
+	return strings.HasSuffix(where, " index: _id_")
 }
 
 // IsRefusal reports whether MongoDB answered no, as opposed to being away or in an election.

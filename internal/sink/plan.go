@@ -21,6 +21,8 @@ type write struct {
 	before, after *object.Metadata
 	// first and last are the indexes of the results that it stands for.
 	first, last int
+	// collides marks a write that leaves the object as it is, and is made only for its lock.
+	collides bool
 }
 
 type kind int
@@ -29,6 +31,8 @@ const (
 	insertion kind = iota
 	replacement
 	deletion
+
+	kinds = 3
 )
 
 func (w *write) kind() kind {
@@ -140,7 +144,7 @@ func groupByObject(results []processor.Result) map[string][]*objectWrites {
 		}
 		o.master = result.Master
 		for _, change := range result.Changes {
-			o.each = append(o.each, write{key.Bucket, change.ID, change.Before, change.After, i, i})
+			o.each = append(o.each, write{bucket: key.Bucket, id: change.ID, before: change.Before, after: change.After, first: i, last: i})
 			o.announces = o.announces || change.Announces
 			if change.VersionID == "" {
 				o.copied = change.CopyOf
@@ -178,9 +182,9 @@ func (o *objectWrites) copiesUnchangedVersion() bool {
 // and the version that the master was copied from.
 func (o *objectWrites) collisions() []write {
 	var writes []write
-	first, last := o.each[0].first, o.each[len(o.each)-1].last
+	cause := o.each[0].first
 	add := func(id string, before, after *object.Metadata) {
-		writes = append(writes, write{o.bucket.Name, id, before, after, first, last})
+		writes = append(writes, write{bucket: o.bucket.Name, id: id, before: before, after: after, first: cause, last: cause, collides: true})
 	}
 	switch id := o.masterID(); {
 	case o.changes(id):
@@ -188,7 +192,7 @@ func (o *objectWrites) collisions() []write {
 		add(id, o.master, reordered(o.master))
 	default:
 		// Flagged, so that it counts as absent for the instant that it is there.
-		passing := cmp.Or(o.final[0].after, o.final[0].before).With(object.Field{Name: "deleted", Value: rawdoc.Bool(true)})
+		passing := o.likeliestValid().With(object.Field{Name: "deleted", Value: rawdoc.Bool(true)})
 		add(id, nil, passing)
 		add(id, passing, nil)
 	}
@@ -196,6 +200,17 @@ func (o *objectWrites) collisions() []write {
 		add(o.copied.ID, o.copied.Value, reordered(o.copied.Value))
 	}
 	return writes
+}
+
+// likeliestValid returns metadata of the object that a validator should accept:
+// what the batch stores anyway, before what was stored under older rules.
+func (o *objectWrites) likeliestValid() *object.Metadata {
+	for _, w := range o.final {
+		if w.after != nil {
+			return w.after
+		}
+	}
+	return o.final[0].before
 }
 
 // reordered returns m with its first field last. It means the same, but MongoDB

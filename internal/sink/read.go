@@ -16,13 +16,17 @@ import (
 )
 
 const (
-	// spansPerQuery keeps planning linear, and a query far below 16 MiB even with 4 KiB keys.
+	// spansPerQuery is the most points, and the most ranges, in a query. It keeps
+	// planning linear, and a query below 16 MiB even with 4 KiB keys.
 	spansPerQuery = 1000
 	// spareVersions is how many versions an object may have on average, beyond
 	// those needed, for one query to read all the ranges whole.
 	spareVersions = 8
 	// sharedScans is how often such a query is tried before each range gets a limit of its own.
 	sharedScans = 2
+	// unbudgetedScanBytes stops a scan of very large versions, most of them spare,
+	// where there is no smaller batch to fall back on.
+	unbudgetedScanBytes = 12 << 20
 )
 
 // Reader is a processor.Store on the sink, for one transaction: it reads each
@@ -96,10 +100,12 @@ var byID = rawdoc.Document(rawdoc.Field{Name: "_id", Value: rawdoc.Int(1)}).Valu
 // scan answers points and ranges with one pass over the _id index, and returns
 // the spans that it did not reach before its limit.
 func (r *Reader) scan(ctx context.Context, from *mongo.Collection, spans []*processor.Span) (unanswered []*processor.Span, _ error) {
-	for chunk := range slices.Chunk(spans, spansPerQuery) {
+	for len(spans) > 0 {
+		chunk := firstQuery(spans)
+		spans = spans[len(chunk):]
 		filter, limit := spanFilter(chunk)
 		// Without the hint MongoDB plans each branch of the $or apart, at twice the cost.
-		documents, err := r.documents(ctx, func() (*mongo.Cursor, error) {
+		documents, cut, err := r.documents(ctx, r.Budget == 0, func() (*mongo.Cursor, error) {
 			return from.Find(ctx, filter, options.Find().SetHint(bson.Raw(byID)).SetSort(bson.Raw(byID)).
 				SetLimit(int64(limit)).SetBatchSize(wholeReply))
 		})
@@ -108,13 +114,27 @@ func (r *Reader) scan(ctx context.Context, from *mongo.Collection, spans []*proc
 		}
 		for _, span := range chunk {
 			span.Found = within(documents, span)
-			span.More = len(documents) == limit && documents[limit-1].ID < span.To
+			span.More = (cut || len(documents) == limit) && documents[len(documents)-1].ID < span.To
 			if span.More && len(span.Found) < span.Enough {
 				unanswered = append(unanswered, span)
 			}
 		}
 	}
 	return unanswered, nil
+}
+
+// firstQuery returns as many of the leading spans as one scan takes.
+func firstQuery(spans []*processor.Span) []*processor.Span {
+	points := 0
+	for i, span := range spans {
+		if span.From == span.To {
+			points++
+		}
+		if ranges := i + 1 - points; max(points, ranges) > spansPerQuery {
+			return spans[:i]
+		}
+	}
+	return spans
 }
 
 func spanFilter(spans []*processor.Span) (filter bson.Raw, limit int) {
@@ -152,7 +172,7 @@ func (r *Reader) probe(ctx context.Context, from *mongo.Collection, spans []*pro
 	}
 	for limit, spans := range byLimit {
 		for chunk := range slices.Chunk(spans, spansPerQuery) {
-			documents, err := r.documents(ctx, func() (*mongo.Cursor, error) {
+			documents, _, err := r.documents(ctx, false, func() (*mongo.Cursor, error) {
 				return from.Aggregate(ctx, probePipeline(from.Name(), chunk, limit), options.Aggregate().SetBatchSize(wholeReply))
 			})
 			if err != nil {
@@ -199,24 +219,28 @@ func probePipeline(collection string, spans []*processor.Span, limit int) mongo.
 	}
 }
 
-func (r *Reader) documents(ctx context.Context, query func() (*mongo.Cursor, error)) ([]processor.Document, error) {
+// documents runs a query. With mayCut it can stop early, and then says so.
+func (r *Reader) documents(ctx context.Context, mayCut bool, query func() (*mongo.Cursor, error)) (_ []processor.Document, cut bool, _ error) {
 	cursor, err := query()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer cursor.Close(ctx) //nolint:errcheck // the transaction's end closes it too
 	documents := make([]processor.Document, 0, cursor.RemainingBatchLength())
-	for cursor.Next(ctx) {
+	for before := r.spent; cursor.Next(ctx); {
 		if r.spent += len(cursor.Current); r.Budget > 0 && r.spent > r.Budget {
-			return nil, fmt.Errorf("%w: its stored documents are over %d bytes", ErrTooLarge, r.Budget)
+			return nil, false, fmt.Errorf("%w: its stored documents are over %d bytes", ErrTooLarge, r.Budget)
 		}
 		document, err := ParseDocument(slices.Clone(cursor.Current))
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		documents = append(documents, document)
+		if mayCut && r.spent-before > unbudgetedScanBytes {
+			return documents, true, nil
+		}
 	}
-	return documents, cursor.Err()
+	return documents, false, cursor.Err()
 }
 
 var flagged = rawdoc.Document(rawdoc.Field{Name: "deleted", Value: rawdoc.Bool(true)})

@@ -45,6 +45,7 @@ func (s *Session) ID() bson.Raw { return s.session.ID() }
 func (s *Session) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
+	s.sink.abandoned.Delete(s)
 	if s.mayBeOpen {
 		_ = s.sink.KillSessions(ctx, []bson.Raw{s.ID()}) // else the next owner does it
 	}
@@ -80,6 +81,28 @@ var ErrInDoubt = errors.New("the commit's result is unknown")
 // Run makes one attempt. Unless the error is ErrInDoubt or the sink is
 // standalone, an error means that nothing was written.
 func (s *Session) Run(ctx context.Context, t Transaction) error {
+	s.sink.abandoned.Delete(s)
+	err := s.run(ctx, t)
+	if IsConflict(err) {
+		s.sink.freeAbandoned(ctx)
+	} else if s.mayBeOpen {
+		s.sink.abandoned.Store(s, s.ID())
+	}
+	return err
+}
+
+// freeAbandoned ends the transactions whose abort an outage may have swallowed.
+// Their locks would otherwise hold up this process's other sessions for a minute.
+func (s *Sink) freeAbandoned(ctx context.Context) {
+	for session, id := range s.abandoned.Range {
+		err := Within(ctx, closeWithin, func(ctx context.Context) error { return s.KillSessions(ctx, []bson.Raw{id.(bson.Raw)}) })
+		if err == nil { // else the next conflict tries again
+			s.abandoned.Delete(session)
+		}
+	}
+}
+
+func (s *Session) run(ctx context.Context, t Transaction) error {
 	ctx = mongo.NewSessionContext(ctx, s.session)
 	err := Within(ctx, workWithin, func(ctx context.Context) error {
 		if err := t.Before(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -37,7 +38,11 @@ type Sink struct {
 	Standalone bool
 
 	address      string
-	hasBulkWrite bool
+	hasBulkWrite atomic.Bool
+	// mustValidate is set once MongoDB has said that this user may not skip a validator.
+	mustValidate atomic.Bool
+	// abandoned holds the idle sessions whose last transaction ended in an outage.
+	abandoned sync.Map
 	// collections holds the names of the buckets whose collections are known to exist.
 	collections sync.Map
 }
@@ -88,7 +93,7 @@ func (s *Sink) greet(ctx context.Context) error {
 		return s.connectError(err)
 	}
 	s.Standalone = hello.ReplicaSet == "" && hello.Role != "isdbgrid"
-	s.hasBulkWrite = hello.Wire >= bulkWriteWire
+	s.hasBulkWrite.Store(hello.Wire >= bulkWriteWire)
 	return nil
 }
 

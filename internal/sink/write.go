@@ -7,6 +7,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/processor"
@@ -19,6 +20,8 @@ const (
 	// maxRuns is how many calls are worth making, of one kind of write each,
 	// before one bulkWrite of them all is cheaper.
 	maxRuns = 16
+	// shortRun is the length below which a call's round trip costs more than its writes.
+	shortRun = 8
 )
 
 // RefusedError reports a document that can never be stored as it stands.
@@ -27,6 +30,8 @@ type RefusedError struct {
 	// writing again with pinpoint will tell which.
 	First, Last int
 	Reason      string
+	// Unconfirmed means that writing with pinpoint may meet no refusal, or another result's.
+	Unconfirmed bool
 }
 
 func (e *RefusedError) Error() string { return "MongoDB refused the document: " + e.Reason }
@@ -37,23 +42,60 @@ func (e *RefusedError) Error() string { return "MongoDB refused the document: " 
 func (s *Sink) Write(ctx context.Context, results []processor.Result, pinpoint bool) ([]Object, error) {
 	p := newPlan(results, pinpoint, !s.Standalone)
 	for _, w := range p.writes {
-		if w.after != nil && len(w.after.BSON()) > maxDocumentSize {
-			return nil, &RefusedError{w.first, w.last, fmt.Sprintf("its size as BSON is %d bytes, over the limit of %d", len(w.after.BSON()), maxDocumentSize)}
+		if w.after != nil && !w.collides && len(w.after.BSON()) > maxDocumentSize {
+			return nil, &RefusedError{First: w.first, Last: w.last,
+				Reason: fmt.Sprintf("its size as BSON is %d bytes, over the limit of %d", len(w.after.BSON()), maxDocumentSize)}
 		}
 	}
 	if err := s.guard(ctx, p.guards); err != nil {
 		return nil, err
 	}
-	runs := splitRuns(p.writes)
-	if len(runs) > maxRuns && s.hasBulkWrite && !pinpoint {
-		return p.unsettled, blame(p.writes, s.writeMixed(ctx, p.writes))
+	failed, err := s.send(ctx, p.writes, pinpoint)
+	if err == nil {
+		return p.unsettled, nil
+	}
+	switch {
+	case isTakenID(err):
+		return nil, errors.Join(ErrConflict, err)
+	case !isDocumentsFault(err):
+		return nil, fmt.Errorf("write the buckets' documents: %w", err)
+	}
+	refused := blame(failed, err)
+	if hasCode(err, codeDuplicateKey) && !pinpoint {
+		// Which of two documents is the duplicate, if either is, depends on the entries' order.
+		refused.First, refused.Last, refused.Unconfirmed = 0, len(results)-1, true
+	}
+	refused.Unconfirmed = refused.Unconfirmed && !pinpoint
+	return nil, refused
+}
+
+// send makes the writes in order. With an error, it returns those of the call that failed.
+func (s *Sink) send(ctx context.Context, writes []write, pinpoint bool) ([]write, error) {
+	runs := splitRuns(writes, pinpoint)
+	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs)
+	if tooMany && s.hasBulkWrite.Load() && !pinpoint {
+		err := s.writeMixed(ctx, writes)
+		if hasCode(err, codeCommandNotFound, codeCommandNotSupported) {
+			// MongoDB 8.0 lacks the command until its feature compatibility version is raised.
+			s.hasBulkWrite.Store(false)
+			err = errors.Join(ErrConflict, err)
+		}
+		return writes, err
 	}
 	for _, run := range runs {
-		if err := blame(run, s.writeRun(ctx, run)); err != nil {
-			return nil, err
+		// A stored document can be older than its collection's validator. Writing it
+		// back as it is breaks no rule anew, so it need not cost an entry.
+		unvalidated := pinpoint && run[0].collides && !s.mustValidate.Load()
+		err := s.writeRun(ctx, run, unvalidated)
+		if unvalidated && hasCode(err, codeUnauthorized) {
+			s.mustValidate.Store(true)
+			err = errors.Join(ErrConflict, err)
+		}
+		if err != nil {
+			return run, err
 		}
 	}
-	return p.unsettled, nil
+	return nil, nil
 }
 
 // guard locks ids in our own collection until the transaction ends, and leaves nothing there.
@@ -78,12 +120,13 @@ func (s *Sink) guard(ctx context.Context, guards []bson.Raw) error {
 
 // splitRuns cuts the writes wherever the bucket or the kind changes. After a
 // refusal the driver would go on to the next kind of a mixed bulk, and report
-// only that the transaction had gone.
-func splitRuns(writes []write) [][]write {
+// only that the transaction had gone. With pinpoint, collisions go apart too.
+func splitRuns(writes []write, pinpoint bool) [][]write {
 	var runs [][]write
 	start := 0
 	for i := 1; i <= len(writes); i++ {
-		if i == len(writes) || writes[i].bucket != writes[start].bucket || writes[i].kind() != writes[start].kind() {
+		if i == len(writes) || writes[i].bucket != writes[start].bucket || writes[i].kind() != writes[start].kind() ||
+			pinpoint && writes[i].collides != writes[start].collides {
 			runs, start = append(runs, writes[start:i]), i
 		}
 	}
@@ -106,7 +149,7 @@ func (s *Sink) filter(w *write) bson.Raw {
 	return rawdoc.Document(fields...).Value
 }
 
-func (s *Sink) writeRun(ctx context.Context, run []write) error {
+func (s *Sink) writeRun(ctx context.Context, run []write, unvalidated bool) error {
 	models := make([]mongo.WriteModel, len(run))
 	for i := range run {
 		switch w := &run[i]; w.kind() {
@@ -118,7 +161,11 @@ func (s *Sink) writeRun(ctx context.Context, run []write) error {
 			models[i] = &mongo.DeleteOneModel{Filter: s.filter(w)}
 		}
 	}
-	result, err := s.DB.Collection(run[0].bucket).BulkWrite(ctx, models)
+	opts := options.BulkWrite()
+	if unvalidated {
+		opts.SetBypassDocumentValidation(true)
+	}
+	result, err := s.DB.Collection(run[0].bucket).BulkWrite(ctx, models, opts)
 	if err != nil {
 		return err
 	}
@@ -153,22 +200,18 @@ func allMatched(sent int, matched int64) error {
 	return nil
 }
 
-// blame turns the failure of some writes into a RefusedError, if a document is at fault.
-func blame(writes []write, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case isTakenID(err):
-		return errors.Join(ErrConflict, err)
-	case !isDocumentsFault(err):
-		return fmt.Errorf("write the buckets' documents: %w", err)
-	}
+// blame says which of the writes MongoDB refused, as closely as err does.
+func blame(writes []write, err error) *RefusedError {
 	refused := &RefusedError{First: writes[0].first, Last: writes[0].last, Reason: Cause(err)}
 	if index, failure := writeFailure(err); index >= 0 && index < len(writes) {
 		refused.First, refused.Last = writes[index].first, writes[index].last
 		refused.Reason = failure.Message
 		if len(failure.Details) > 0 {
 			refused.Reason += ": " + rawdoc.Format(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: failure.Details})
+		}
+		if writes[index].collides {
+			refused.Unconfirmed = true
+			refused.Reason = fmt.Sprintf("not the entry's own, but %q, which is written back to keep other writers out: %s", writes[index].id, refused.Reason)
 		}
 		return refused
 	}
