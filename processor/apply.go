@@ -3,8 +3,6 @@ package processor
 import (
 	"slices"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/mode"
 	"mongo-processor/object"
@@ -23,7 +21,9 @@ func (p *pass) foresee(v *view, step *Step) {
 	if step.entry != nil && step.entry.RestoreHeader != "" {
 		name(p.Mode.ResolveVersionID(step.entry).VersionID)
 	}
-	if step.entry == nil || step.entry.IsDelete() {
+	if step.entry == nil {
+		v.deletes += max(1, len(step.address.VersionIDs))
+	} else if step.entry.IsDelete() {
 		v.deletes++
 	}
 }
@@ -35,7 +35,7 @@ func (p *pass) step(v *view, step *Step) Result {
 	var err error
 	switch {
 	case step.rewrite != nil:
-		err = v.rewrite(step.address.VersionIDs[0], step.rewrite, &result)
+		err = v.rewrite(step.address.VersionIDs, step.rewrite, &result)
 	case step.entry == nil:
 		v.settle(afterRewrite)
 		result.Outcome, result.Reason = Duplicate, "the master is right"
@@ -178,34 +178,4 @@ func (v *view) remove(versionID string, stored *object.Metadata) {
 	if current := v.get(master); current != nil && current.VersionID() == versionID {
 		v.follow(afterDelete)
 	}
-}
-
-func (v *view) rewrite(versionID string, to RewriteFunc, result *Result) error {
-	stored := v.get(versionID)
-	want, err := to(v.bucket, stored)
-	if err != nil {
-		return err
-	}
-	switch {
-	case want == nil && stored == nil:
-		result.Outcome, result.Reason = Ignored, "no such document is stored"
-	case want == nil:
-		result.Outcome = Deleted
-		if versionID == master && stored.VersionID() != "" && v.get(stored.VersionID()) != nil {
-			v.follow(afterDelete) // only a copy: no object goes, so none is announced
-		} else {
-			v.remove(versionID, stored)
-		}
-	case stored != nil && rawdoc.Identical(asValue(want), asValue(stored)):
-		result.Outcome, result.Reason = Duplicate, "the document is already so"
-	default:
-		result.Outcome = Written
-		v.set(Change{VersionID: versionID, After: want})
-	}
-	v.settle(afterRewrite)
-	return nil
-}
-
-func asValue(m *object.Metadata) bson.RawValue {
-	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: m.BSON()}
 }

@@ -1,0 +1,120 @@
+package processor
+
+import (
+	"errors"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/object"
+)
+
+// Rewriting says what one document should be: a version, or the master if VersionID is "".
+type Rewriting struct {
+	VersionID string
+	To        RewriteFunc
+}
+
+// RewriteAll is Rewrite for several documents of one object, each named once.
+// The versions change in the order given, and then the master, in one write
+// however many versions come and go. The functions are called in the order
+// given. The step is not safe for concurrent use.
+func RewriteAll(bucket, name string, documents []Rewriting) Step {
+	step := Settle(bucket, name)
+	if len(documents) == 0 {
+		return step
+	}
+	for _, document := range documents {
+		step.address.VersionIDs = append(step.address.VersionIDs, document.VersionID)
+	}
+	// Each run of the step calls this once for every address, in order.
+	calls := 0
+	step.rewrite = func(b *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
+		calls++
+		return documents[(calls-1)%len(documents)].To(b, stored)
+	}
+	return step
+}
+
+func (v *view) rewrite(versionIDs []string, to RewriteFunc, result *Result) error {
+	wants, failures := make([]*object.Metadata, len(versionIDs)), make([]error, len(versionIDs))
+	result.Outcome, result.Reason = Ignored, "no such document is stored"
+	for i, versionID := range versionIDs {
+		stored := v.get(versionID)
+		wants[i], failures[i] = to(v.bucket, stored)
+		switch want := wants[i]; {
+		case want != nil && !identical(want, stored):
+			result.Outcome, result.Reason = Written, ""
+		case want == nil && stored != nil && result.Outcome != Written:
+			result.Outcome, result.Reason = Deleted, ""
+		case want != nil && result.Outcome == Ignored:
+			result.Outcome, result.Reason = Duplicate, "the document is already so"
+		}
+	}
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+
+	masterAt := slices.Index(versionIDs, master)
+	if current := v.get(master); masterAt >= 0 && wants[masterAt] == nil && current != nil && !v.hasVersionOf(current) {
+		v.remove(master, current) // an object goes with it, where a copy goes unannounced
+	}
+	from, first := len(v.changes), v.occupant(master)
+	for i, versionID := range versionIDs {
+		switch stored := v.get(versionID); {
+		case versionID == master || identical(wants[i], stored):
+		case wants[i] == nil:
+			v.remove(versionID, stored)
+		default:
+			v.set(Change{VersionID: versionID, After: wants[i]})
+		}
+	}
+	switch {
+	case masterAt < 0:
+	case wants[masterAt] == nil:
+		v.follow(afterDelete)
+	default:
+		v.set(Change{VersionID: master, After: wants[masterAt]})
+	}
+	asked := v.occupant(master)
+	v.settle(afterRewrite)
+	v.foldMaster(from, first, v.occupant(master) != asked)
+	return nil
+}
+
+// hasVersionOf reports whether a master has a live version document behind it.
+func (v *view) hasVersionOf(current *object.Metadata) bool {
+	return current.VersionID() != "" && v.get(current.VersionID()) != nil
+}
+
+// foldMaster replaces the master's changes from an index on by one, or by none
+// if it ends as it began. A master that was settled may differ in originOp too.
+func (v *view) foldMaster(from int, first *object.Metadata, settled bool) {
+	last := v.occupant(master)
+	rest := slices.DeleteFunc(v.changes[from:], func(c Change) bool { return c.VersionID == master })
+	v.changes = v.changes[:from+len(rest)]
+	v.slot(master).current = first
+	if identical(first, last) || settled && first != nil && last != nil && isCopy(first, last) {
+		return
+	}
+	change := Change{VersionID: master, After: last}
+	if last != nil && last.VersionID() != "" {
+		if newestID, newest := v.newest(); newest != nil && newest.VersionID() == last.VersionID() {
+			change.CopyOf = &Document{ID: v.id(newestID), Value: newest}
+		}
+	}
+	v.set(change)
+}
+
+// identical ignores the order of fields, but not their types. Nil is no document.
+func identical(a, b *object.Metadata) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return rawdoc.Identical(asValue(a), asValue(b))
+}
+
+func asValue(m *object.Metadata) bson.RawValue {
+	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: m.BSON()}
+}
