@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/sink"
+	"mongo-processor/object"
 	"mongo-processor/processor"
 )
 
@@ -37,27 +39,36 @@ type page struct {
 	size int
 }
 
-// change is what one entry did to one document.
+// change is what one step did to one document.
 type change struct {
 	// Step is the entry's place in its batch; its changes share it.
-	Step      int               `bson:"step"`
-	Name      string            `bson:"name"`
-	VersionID string            `bson:"versionId"`
-	Outcome   processor.Outcome `bson:"outcome"`
-	Record    *source           `bson:"record,omitempty"`
+	Step int    `bson:"step"`
+	Name string `bson:"name"`
+	// VersionID is the document's address: "" for the master.
+	VersionID string `bson:"versionId"`
 	// Before is absent if the document was created.
-	Before  bson.Raw `bson:"before,omitempty"`
-	Removed bool     `bson:"removed,omitempty"`
+	Before bson.Raw `bson:"before,omitempty"`
+	// Size and Placement are those of what the change left, and absent if it left nothing.
+	Size      int   `bson:"size,omitempty"`
+	Placement int64 `bson:"placement,omitempty"`
+
+	// The rest is for people, and is absent from a master that only follows a version.
+	Outcome processor.Outcome `bson:"outcome,omitempty"`
+	// Bears is the version id that a master holds.
+	Bears string `bson:"bears,omitempty"`
+	// Marker is true for a new delete marker.
+	Marker bool `bson:"marker,omitempty"`
 	// Fields are those that a replacement changed.
 	Fields []string `bson:"fields,omitempty"`
+	Record *Source  `bson:"record,omitempty"`
 }
 
-// source is the Kafka record behind a change.
-type source struct {
-	Topic     string    `bson:"topic"`
-	Partition int32     `bson:"partition"`
-	Offset    int64     `bson:"offset"`
-	Time      time.Time `bson:"time"`
+// Source is the Kafka record behind a change.
+type Source struct {
+	Topic     string    `bson:"topic" json:"topic"`
+	Partition int32     `bson:"partition" json:"partition"`
+	Offset    int64     `bson:"offset" json:"offset"`
+	Time      time.Time `bson:"time" json:"time"`
 }
 
 // Record stores the changes of a batch, in the transaction of ctx, which must
@@ -67,7 +78,7 @@ func (s *Store) Record(ctx context.Context, origin string, results []processor.R
 	var pages []*page
 	open := map[string]*page{}
 	for step, result := range results {
-		for _, c := range netChanges(step, result, records[step]) {
+		for _, c := range changesOf(step, result, records[step]) {
 			p, size := open[result.Bucket.Name], len(c.Before)+2*len(c.Name)+len(c.VersionID)+len(c.Fields)*32+200
 			if p == nil || p.size+size > pageBytes {
 				p = new(header)
@@ -89,32 +100,108 @@ func (s *Store) Record(ctx context.Context, origin string, results []processor.R
 	return nil
 }
 
+// changesOf returns what to record of one step.
+func changesOf(step int, result processor.Result, record *kgo.Record) []change {
+	net := netChanges(result.Changes)
+	hasVersions := slices.ContainsFunc(net, func(c processor.Change) bool { return c.VersionID != "" })
+	changes := make([]change, 0, len(net))
+	for _, c := range net {
+		recorded := newChange(step, result.Address.Name, c)
+		switch {
+		case c.VersionID == "" && !hasVersions:
+			recorded.describe(c, result.Outcome, record)
+		case c.VersionID == "" && (c.After == nil || c.After.VersionID() != ""):
+		case c.After == nil:
+			recorded.describe(c, processor.Deleted, record)
+		default:
+			recorded.describe(c, processor.Written, record)
+		}
+		changes = append(changes, recorded)
+	}
+	if predatesVersion(result.Master, net) {
+		changes = append(changes, newChange(step, result.Address.Name, processor.Change{Before: result.Master, After: result.Master}))
+	}
+	return changes
+}
+
 // netChanges returns one change for each document that a step left different.
-func netChanges(step int, result processor.Result, record *kgo.Record) []change {
-	var net []processor.Change
-	for _, c := range result.Changes {
+func netChanges(changes []processor.Change) []processor.Change {
+	net := make([]processor.Change, 0, len(changes))
+	for _, c := range changes {
 		if at := slices.IndexFunc(net, func(earlier processor.Change) bool { return earlier.ID == c.ID }); at >= 0 {
 			net[at].After = c.After
 		} else {
 			net = append(net, c)
 		}
 	}
-	var from *source
-	if record != nil && len(net) > 0 {
-		from = &source{record.Topic, record.Partition, record.Offset, record.Timestamp}
+	return slices.DeleteFunc(net, func(c processor.Change) bool { return Same(c.Before, c.After) })
+}
+
+// predatesVersion reports whether a step made the version document of a master
+// that it left alone, as when a null version is sent again under a version key.
+// Removing that document would take the master along, unless it is recorded too.
+func predatesVersion(master *object.Metadata, net []processor.Change) bool {
+	return master != nil &&
+		!slices.ContainsFunc(net, func(c processor.Change) bool { return c.VersionID == "" }) &&
+		slices.ContainsFunc(net, func(c processor.Change) bool {
+			return c.Before.Live(c.VersionID) == nil && c.VersionID == master.VersionID()
+		})
+}
+
+func newChange(step int, name string, c processor.Change) change {
+	recorded := change{Step: step, Name: name, VersionID: c.VersionID, Placement: placementOf(c.After)}
+	if c.Before != nil {
+		recorded.Before = c.Before.BSON()
 	}
-	changes := make([]change, 0, len(net))
-	for _, c := range net {
-		recorded := change{Step: step, Name: result.Address.Name, VersionID: c.VersionID, Outcome: result.Outcome, Record: from, Removed: c.After == nil}
-		if c.Before != nil {
-			recorded.Before = c.Before.BSON()
-			if c.After != nil {
-				recorded.Fields = rawdoc.ChangedFields(c.Before.BSON(), c.After.BSON())
-			}
-		}
-		if (c.Before == nil) != (c.After == nil) || len(recorded.Fields) > 0 {
-			changes = append(changes, recorded)
+	if c.After != nil {
+		recorded.Size = len(c.After.BSON())
+	}
+	return recorded
+}
+
+// describe makes a change one that is listed and counted.
+func (recorded *change) describe(c processor.Change, outcome processor.Outcome, record *kgo.Record) {
+	recorded.Outcome = outcome
+	if record != nil {
+		recorded.Record = &Source{record.Topic, record.Partition, record.Offset, record.Timestamp}
+	}
+	before, subject := c.Before.Live(c.VersionID), c.After
+	if outcome == processor.Deleted || subject == nil {
+		subject = before
+	} else {
+		recorded.Marker = outcome == processor.Written && subject.IsDeleteMarker() && (before == nil || !before.IsDeleteMarker())
+		if before != nil {
+			recorded.Fields = rawdoc.ChangedFields(before.BSON(), subject.BSON())
 		}
 	}
-	return changes
+	if c.VersionID == "" && subject != nil {
+		recorded.Bears = subject.VersionID()
+	}
+}
+
+// Same reports whether two documents differ in the order of their fields at most. Nil is no document.
+func Same(a, b *object.Metadata) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return rawdoc.Identical(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: a.BSON()}, bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: b.BSON()})
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// placementOf is a digest of where a document says that its data is, and 0 only
+// for no document. If the next change finds another, some other service moved the data.
+func placementOf(m *object.Metadata) int64 {
+	if m == nil {
+		return 0
+	}
+	var sum uint32
+	for name, value := range rawdoc.Fields(m.BSON()) {
+		switch string(name) {
+		case "dataStoreName", "location", "x-amz-storage-class", "archive":
+			// A sum, since the order of the fields means nothing.
+			sum += crc32.Update(crc32.Checksum(name, castagnoli), castagnoli, value.Value)
+		}
+	}
+	return 1<<32 | int64(sum)
 }

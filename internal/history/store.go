@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,6 +19,9 @@ const (
 	collectionName = "__processor_history"
 	expiryIndex    = "expiry"
 )
+
+// ErrOff says why a sink has no coverage.
+var ErrOff = errors.New("the sink keeps no history: history.retention has never been set, or a writer has run without it since")
 
 // Store is the history of one sink.
 type Store struct {
@@ -37,19 +41,29 @@ func (s *Store) SetUp(ctx context.Context, retention time.Duration) error {
 	if err != nil {
 		return err
 	}
+	earlier := control.History
+	// At no moment may the sink claim more than the index keeps, so a shorter retention is claimed first.
+	if earlier != nil && retention < earlier.Retention {
+		if err := s.sink.SetCoverage(ctx, &sink.Coverage{Since: Start(*earlier, time.Now()), Retention: retention}); err != nil {
+			return err
+		}
+	}
 	if err := s.setExpiry(ctx, retention); err != nil {
 		return err
 	}
-	coverage := sink.Coverage{Since: time.Now(), Retention: retention}
-	if earlier := control.History; earlier != nil {
-		if earlier.Retention == retention {
-			return nil
-		}
+	switch {
+	case earlier == nil:
+		return s.sink.SetCoverage(ctx, &sink.Coverage{Since: time.Now(), Retention: retention})
+	case retention > earlier.Retention:
 		// A longer retention does not bring back what has expired.
-		coverage.Since = Start(*earlier, time.Now())
+		return s.sink.SetCoverage(ctx, &sink.Coverage{Since: Start(*earlier, time.Now()), Retention: retention})
+	default:
+		return nil
 	}
-	return s.sink.SetCoverage(ctx, &coverage)
 }
+
+// Stamp writes an instant in the local zone, to the millisecond as the history has it.
+func Stamp(instant time.Time) string { return instant.Local().Format("2006-01-02T15:04:05.000Z07:00") }
 
 // Start is the earliest instant after which every change is still recorded.
 func Start(coverage sink.Coverage, now time.Time) time.Time {

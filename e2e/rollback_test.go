@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/history"
+	"mongo-processor/internal/rollback"
+	"mongo-processor/internal/sink"
+	"mongo-processor/internal/testenv"
+)
+
+const keepHistory = `"history": {"retention": "72h"}`
+
+// wantStatusOnSink is run without the site's configuration file.
+func (s *site) wantStatusOnSink(status int, args ...string) *testenv.Process {
+	s.t.Helper()
+	p := testenv.Start(s.t, append(args, "--mode", "dr", "--mongodb", s.db.URI)...)
+	if got := p.Wait(patience); got != status {
+		s.t.Fatalf("%q: exit status %d, want %d:\n%s", args, got, status, p.Output())
+	}
+	return p
+}
+
+func TestAMassDeleteIsFoundRolledBackAndUndone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.set(keepHistory)
+	worker := s.start("run")
+	s.send(0, photo("cat", 1).Put(), photo("dog\x1b[2J", 1).Put())
+	s.awaitCount("photos", 4)
+	to := history.Stamp(rollback.Instant())
+	marker := photo("cat", 2)
+	marker.IsDeleteMarker = true
+	s.send(0, marker.Put(), photo("dog\x1b[2J", 1).Delete())
+	s.awaitCount("photos", 2)
+
+	chart := s.run(0, "history", "photos", "--since", "90m").Stdout()
+	wantText(t, chart, "(1h30m ago)", "The history is whole since", "kept for 3d")
+	if !regexp.MustCompile(`total +2 +1 +1`).MatchString(chart) {
+		t.Errorf("wrong totals:\n%s", chart)
+	}
+	rows := jsonLines[history.Entry](t, s.run(0, "history", "photos", "cat", "--json").Stdout())
+	if len(rows) != 2 || rows[1].Origin != "run" || !rows[1].IsDeleteMarker || rows[1].Record.Topic != s.topic.Name ||
+		rows[1].Record.Offset != 2 || time.Since(rows[1].Record.Time) > time.Hour {
+		t.Errorf("got %+v", rows)
+	}
+
+	// From here the file asks for no history, which neither command may act on.
+	s.set(`"history": null`)
+	wantText(t, s.run(0, "rollback", "photos", "--to", to).Stdout(), to, "cat  (delete marker)", `dog\x1b[2J`, "Would restore 1, revert 0 and remove 1")
+	wantText(t, s.run(1, "rollback", "photos", "--to", to, "--apply").Stderr(), "has 1 member", "pause")
+	wantText(t, s.run(1, "rollback", "photos", "--to", to, "--apply", "--group", "misspelt").Stderr(), "has 1 member")
+	wantText(t, s.wantStatusOnSink(1, "rollback", "photos", "--to", to, "--apply").Stderr(), "cannot tell", "pause")
+	if s.count("photos") != 2 {
+		t.Fatal("a preview or a refused rollback wrote")
+	}
+
+	s.run(0, "pause")
+	done := s.run(0, "rollback", "photos", "--to", to, "--apply", "--json")
+	if actions := jsonLines[rollback.Action](t, done.Stdout()); len(actions) != 2 || s.count("photos") != 4 || !worker.Running() {
+		t.Fatalf("got %+v and %d documents", actions, s.count("photos"))
+	}
+	wantText(t, s.run(0, "history", "photos", "cat").Stdout(), "(delete marker)", "rollback", s.topic.Name+"/0@2")
+	undo := regexp.MustCompile(`To undo it.* --to (\S+)`).FindStringSubmatch(done.Stderr())[1]
+	wantText(t, s.wantStatusOnSink(0, "rollback", "photos", "--to", undo, "--apply").Stdout(), "Restored 1, reverted 0 and removed 1")
+	if s.count("photos") != 2 || s.stored("photos", marker.ID()) == nil {
+		t.Error("the rollback was not undone")
+	}
+}
+
+func TestWithKafkaGoneOnlyAPausedSinkIsRolledBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.set(keepHistory)
+	s.send(0, photo("cat", 1).Put())
+	s.catchUp()
+	to := history.Stamp(rollback.Instant())
+	s.send(0, photo("cat", 1).Delete())
+	s.catchUp()
+	gone := testenv.NewProxy(t, s.topic.Brokers[0])
+	gone.Cut()
+	args := []string{"rollback", "photos", "--to", to, "--apply", "--brokers", gone.Addr()}
+	wantText(t, s.run(1, args...).Stderr(), "cannot tell whether a worker is running", "pause")
+	s.wantStatusOnSink(0, "pause")
+	wantText(t, s.run(0, args...).Output(), "because the sink is paused", "Restored 1,")
+}
+
+func TestAFailedHistoryWriteMovesNoOffsetAndWritesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSiteOn(t, testenv.OneNode(t), testenv.Kafka(t, 1))
+	s.set(keepHistory)
+	const outOfDiskSpace = 14031
+	failing := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, Namespace: s.db.Name + ".__processor_history", ErrorCode: outOfDiskSpace})
+	s.send(0, photo("cat", 1).Put())
+	worker := s.start("run", "--until-caught-up")
+	failing.WaitForHits(2)
+	checkpoints, err := sink.All[sink.Checkpoint](t.Context(), s.db.DB.Collection("__processor_checkpoints"), bson.D{})
+	s.check(err)
+	if s.count("photos")+s.count("__processor_history") != 0 || checkpoints[0].Next != 0 || s.topic.GroupOffsets(t)[0] != 0 {
+		t.Errorf("%d documents, checkpoints %+v, offsets %v", s.count("photos"), checkpoints, s.topic.GroupOffsets(t))
+	}
+	failing.Off()
+	if status := worker.Wait(patience); status != 0 || s.count("photos") != 2 || s.count("__processor_history") != 1 {
+		t.Errorf("exit status %d, with %d documents", status, s.count("photos"))
+	}
+}
+
+func TestHistoryAndRollbackNameWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	for _, c := range []struct {
+		status     int
+		args, want string
+	}{
+		{2, "rollback photos", "needs --to"},
+		{2, "rollback --to 1h", "needs one BUCKET"},
+		{2, "rollback photos --to 90", "is not a time"},
+		{2, "rollback photos --to 2999-01-01", "in the future"},
+		{2, "history photos --since 1h --until 2h", "is not after"},
+		{2, "history photos cat --prefix c", "either a KEY"},
+		{2, "history __metastore", "reserved"},
+		{1, "rollback photos --to 1h", "keeps no history"},
+		{1, "rollback films --to 1h", "has no record"},
+		{0, "history photos", "keeps no history"},
+	} {
+		wantText(t, s.run(c.status, strings.Fields(c.args)...).Output(), c.want)
+	}
+	s.set(keepHistory)
+	s.run(0, "history", "photos", "cat")
+	s.run(1, "rollback", "photos", "--to", "1s")
+	names, err := s.db.DB.ListCollectionNames(t.Context(), bson.D{})
+	if s.check(err); len(names) != 1 {
+		t.Errorf("reading made collections: %q", names)
+	}
+}

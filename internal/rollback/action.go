@@ -1,0 +1,152 @@
+package rollback
+
+import (
+	"cmp"
+	"slices"
+
+	"mongo-processor/internal/history"
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// Kind is what a rollback does to a document.
+type Kind string
+
+// The kinds of action.
+const (
+	// Restore brings back what was deleted, Revert undoes changes, and Remove deletes what was created.
+	Restore Kind = "restore"
+	Revert  Kind = "revert"
+	Remove  Kind = "remove"
+	// Fail is an object that is left as it is, since MongoDB refuses one of its documents.
+	Fail Kind = "fail"
+)
+
+// Action is what happens to one version, or to a master that does more than follow its versions.
+type Action struct {
+	Kind Kind   `json:"action"`
+	Name string `json:"key"`
+	// VersionID is empty for an unversioned object.
+	VersionID      string `json:"versionId"`
+	IsMaster       bool   `json:"isMaster"`
+	IsDeleteMarker bool   `json:"isDeleteMarker"`
+	// Fields are those that are reverted.
+	Fields []string `json:"fields,omitempty"`
+	// KeepsPlacement is true if it keeps the placement that another service has
+	// given it since, and UndoesPlacement if it loses it.
+	KeepsPlacement  bool   `json:"keepsPlacement,omitempty"`
+	UndoesPlacement bool   `json:"undoesPlacement,omitempty"`
+	Error           string `json:"error,omitempty"`
+}
+
+// Summary counts the actions.
+type Summary struct {
+	Restored, Reverted, Removed, Failed int
+	PlacementsUndone                    int
+	// Examined counts the documents that have a change in the history, masters too.
+	Examined int
+}
+
+// Changed is the number of actions that write.
+func (s Summary) Changed() int { return s.Restored + s.Reverted + s.Removed }
+
+func (s *Summary) count(action Action) {
+	switch action.Kind {
+	case Restore:
+		s.Restored++
+	case Revert:
+		s.Reverted++
+	case Remove:
+		s.Removed++
+	case Fail:
+		s.Failed++
+	}
+	if action.UndoesPlacement {
+		s.PlacementsUndone++
+	}
+}
+
+// actions reads a part's result. The parts of an object must come in order.
+func (p *part) actions(result processor.Result) []Action {
+	o := p.object
+	if result.Err != nil {
+		return []Action{{Kind: Fail, Name: o.name, Error: result.Reason}}
+	}
+	// A removal that is announced is two changes.
+	net := map[string]processor.Change{}
+	for _, c := range result.Changes {
+		if earlier, again := net[c.VersionID]; again {
+			c.Before = earlier.Before
+		}
+		net[c.VersionID] = c
+	}
+	var actions []Action
+	master := &document{}
+	for _, d := range p.documents {
+		if c := net[d.VersionID]; d.VersionID == "" {
+			master = d
+		} else if before := c.Before.Live(d.VersionID); before != nil || c.After != nil {
+			actions, o.versionsChanged = append(actions, d.action(o.name, before, c.After)), true
+		}
+	}
+
+	change, changed := net[""]
+	if !o.begun {
+		o.begun, o.firstMaster = true, result.Master.Live("")
+		if changed {
+			o.firstMaster = change.Before.Live("")
+		}
+	}
+	before, after := o.firstMaster, result.Master.Live("")
+	if o.isSplit {
+		// A preview sees nothing of the earlier parts, so the result cannot be used.
+		if master.Past == nil {
+			return actions
+		}
+		after, change.CopyOf = master.want, nil
+	}
+	if history.Same(before, after) {
+		return actions
+	}
+	if o.versionsChanged {
+		// Copies of versions come and go with them.
+		if isCopy(before) {
+			before = nil
+		}
+		if (isCopy(after) || change.CopyOf != nil) && (before == nil || before.VersionID() == "") {
+			after = nil
+		}
+	}
+	if before == nil && after == nil {
+		return actions
+	}
+	action := master.action(o.name, before, after)
+	action.IsMaster = true
+	return append(actions, action)
+}
+
+func isCopy(master *object.Metadata) bool {
+	return master != nil && master.VersionID() != "" && !master.IsNull()
+}
+
+// action describes a change, of which one side may be nil.
+func (d *document) action(name string, before, after *object.Metadata) Action {
+	subject := cmp.Or(after, before)
+	action := Action{Kind: Revert, Name: name, VersionID: subject.VersionID(), IsDeleteMarker: subject.IsDeleteMarker()}
+	switch {
+	case after == nil:
+		action.Kind = Remove
+		return action
+	case before == nil:
+		action.Kind = Restore
+	default:
+		action.Fields = rawdoc.ChangedFields(before.BSON(), after.BSON())
+		slices.Sort(action.Fields)
+	}
+	if d.moved != nil && d.Then != nil {
+		action.KeepsPlacement = !history.Same(d.want, d.Then)
+		action.UndoesPlacement = d.want.Text("dataStoreName") != d.moved.Text("dataStoreName")
+	}
+	return action
+}
