@@ -70,15 +70,17 @@ func churnBacklog(entries, names int) *backlog {
 	}
 	b.live = make([][]sample.Object, names)
 	for len(b.entries) < entries {
-		for roll := random.IntN(100); ; {
+		roll := random.IntN(100)
+		if roll < 60 {
 			at := random.IntN(names)
-			if roll < 60 || len(b.entries) == 0 {
-				o := objects[at]
-				o.Version, o.IsDeleteMarker = len(b.entries)+1, roll >= 50 && len(b.entries) > 0
-				b.entries, b.live[at] = append(b.entries, entry{Object: o}), append(b.live[at], o)
-				break
-			}
-			if b.change(random, at, roll) {
+			o := objects[at]
+			o.Version, o.IsDeleteMarker = len(b.entries)+1, roll >= 50
+			b.entries, b.live[at] = append(b.entries, entry{Object: o}), append(b.live[at], o)
+			continue
+		}
+		// At the very start there may be nothing to change.
+		for range names {
+			if b.change(random, random.IntN(names), roll) {
 				break
 			}
 		}
@@ -94,8 +96,8 @@ func (b *backlog) change(random *rand.Rand, at, roll int) bool {
 	}
 	i := random.IntN(len(versions))
 	switch o := &versions[i]; {
-	case o.Version == 1 && roll >= 85, o.IsDeleteMarker && roll < 85:
-		return false // the first version stays, so that there is always one to change
+	case o.IsDeleteMarker && roll < 85:
+		return false
 	case roll < 75:
 		o.Tags = map[string]string{"revision": fmt.Sprint(len(b.entries))}
 	case roll < 85:
