@@ -55,11 +55,25 @@ func (d DR) NewObject(e *object.Entry, _ *object.Bucket) (*object.Metadata, stri
 // one is remote. Undoing a localization would send reads back to production and
 // leak the local copy.
 func (d DR) Merge(e *object.Entry, stored *object.Metadata) *object.Metadata {
-	taken := append(lock(e.Metadata), field("tags", e.Metadata.Tags()))
-	if d.isRemote(stored) {
-		taken = append(taken, placement(e.Metadata)...)
+	return stored.With(taken(e.Metadata, d.isRemote(stored))...)
+}
+
+// MergedFields names the fields that Merge takes into a stored document whose
+// dataStoreName is location.
+func (d DR) MergedFields(location string) []string {
+	var names []string
+	for _, f := range taken(&object.Metadata{}, d.Locations.IsRemote(location)) {
+		names = append(names, f.Name)
 	}
-	return stored.With(taken...)
+	return names
+}
+
+func taken(sent *object.Metadata, isRemote bool) []object.Field {
+	fields := append(lock(sent), field("tags", sent.Tags()))
+	if isRemote {
+		fields = append(fields, placement(sent)...)
+	}
+	return fields
 }
 
 // ShouldDelete always agrees: production has the last word.
@@ -71,8 +85,11 @@ func (DR) ShouldDelete(*object.Entry, *object.Bucket, *object.Metadata) (bool, s
 // localized and want is the same content. It serves whoever replaces a document
 // outright, as a repair or a rollback does.
 func (d DR) KeepLocalized(want, stored *object.Metadata) *object.Metadata {
-	if want == nil || stored == nil || d.isRemote(stored) || want.VersionID() != stored.VersionID() ||
-		(want.VersionID() == "" && !want.SameContent(stored)) {
+	if want == nil || stored == nil || d.isRemote(stored) || want.VersionID() != stored.VersionID() {
+		return want
+	}
+	// Only a real version's id names one upload: the others are overwritten in place.
+	if (want.VersionID() == "" || want.IsNull()) && !want.SameContent(stored) {
 		return want
 	}
 	kept := placement(stored)

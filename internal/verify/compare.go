@@ -1,0 +1,190 @@
+package verify
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/mode"
+	"mongo-processor/object"
+)
+
+// isFixed reports whether S3 sets a field at the upload and never changes it.
+// Any other field that a merge does not take may drift on either site, as
+// originOp, microVersionId and the restore and transition markers do.
+func isFixed(field []byte) bool {
+	switch string(field) {
+	case "versionId", "isNull", "isDeleteMarker", "last-modified", "creation-time", "uploadId",
+		"content-md5", "checksum", "content-length", "owner-id", "owner-display-name",
+		"content-type", "content-encoding", "content-language", "content-disposition", "cache-control", "expires",
+		"x-amz-website-redirect-location", "x-amz-server-side-encryption",
+		"x-amz-server-side-encryption-aws-kms-key-id", "x-amz-server-side-encryption-customer-algorithm":
+		return true
+	}
+	// Zenko keeps its own counters of transitions and restores among the user's metadata.
+	return bytes.HasPrefix(field, []byte("x-amz-meta-")) && !bytes.HasPrefix(field, []byte("x-amz-meta-scal-"))
+}
+
+// maxRemembered bounds each of a comparer's memos, and maxPattern each key in one.
+const (
+	maxRemembered = 256
+	maxPattern    = 4 << 10
+)
+
+// comparer compares documents of one bucket. It is not safe for concurrent use.
+type comparer struct {
+	dr     mode.DR
+	bucket string
+
+	// merged caches the mode's MergedFields, by stored location.
+	merged map[string][]string
+	// asStored and asSent remember which patterns of differing bytes are harmless,
+	// before and after the source's document has been given its defaults.
+	asStored, asSent map[string]bool
+
+	left, right []element
+	pattern     []byte
+}
+
+func newComparer(dr mode.DR, bucket string) *comparer {
+	return &comparer{dr: dr, bucket: bucket, merged: map[string][]string{}, asStored: map[string]bool{}, asSent: map[string]bool{}}
+}
+
+func (c *comparer) put(d document) (*object.Entry, error) {
+	return object.NewPut(c.bucket, d.name, d.versionID, d.value)
+}
+
+// differences names the fields in which stored is not a mirror of source.
+func (c *comparer) differences(source, stored document) []string {
+	if c.plainlyAgree(source.value, stored.value, c.asStored) {
+		return nil
+	}
+	put, err := c.put(source)
+	if err == nil && c.plainlyAgree(put.Metadata.BSON(), stored.value, c.asSent) {
+		return nil
+	}
+	if err == nil {
+		if fixed, merged, err := c.explain(put, stored.value); err == nil {
+			return slices.Sorted(slices.Values(append(fixed, merged...)))
+		}
+	}
+	// The pipeline cannot read one of them, so only the bytes can speak.
+	var names []string
+	for _, e := range slices.Concat(c.left, c.right) {
+		names = append(names, string(e.name()))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// explain asks the mode. It returns the fields that differ from a first write's
+// though they can never change, and those that a merge would change.
+func (c *comparer) explain(put *object.Entry, value bson.Raw) (fixed, merged []string, _ error) {
+	stored, err := object.NewMetadata(value)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Sent through the pipeline itself, the stored document loses what is only
+	// spelling, such as an absent default or an absent legalHold.
+	echo, err := c.put(document{name: put.Name, value: value})
+	if err != nil {
+		return nil, nil, err
+	}
+	first, _, err := c.dr.NewObject(put, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	fixed = slices.DeleteFunc(changed(first, echo.Metadata), func(name string) bool { return !isFixed([]byte(name)) })
+	if len(c.dr.ChangedContent(put, stored).Content) > 0 {
+		merged = changed(c.dr.Merge(put, stored), c.dr.Merge(echo, stored))
+	}
+	return fixed, merged, nil
+}
+
+// changed names the fields that differ in meaning.
+func changed(a, b *object.Metadata) []string {
+	isOff := func(v bson.RawValue) bool { return rawdoc.Missing(v) || v.Type == bson.TypeBoolean && !v.Boolean() }
+	return slices.DeleteFunc(rawdoc.ChangedFields(a.BSON(), b.BSON()), func(name string) bool {
+		x, y := a.Get(name), b.Get(name)
+		return rawdoc.Equal(x, y) || isOff(x) && isOff(y) || name == "versionId" && a.VersionID() == b.VersionID()
+	})
+}
+
+// plainlyAgree is the quick test, and false only means "look closer". Of the
+// fields that matter, few differ in their bytes, and in the same way throughout
+// a bucket: the mode is asked about those few alone, once. It leaves them in
+// c.left and c.right.
+func (c *comparer) plainlyAgree(source, stored bson.Raw, harmless map[string]bool) bool {
+	c.left, c.right = unmatched(source, stored, c.left[:0], c.right[:0])
+	if len(c.left)+len(c.right) == 0 {
+		return true
+	}
+	location := get(stored, locationField)
+	merged := c.mergedFields(location)
+	mayDrift := func(e element) bool {
+		name := e.name()
+		return !isFixed(name) && !slices.ContainsFunc(merged, func(field string) bool { return field == string(name) })
+	}
+	c.left, c.right = slices.DeleteFunc(c.left, mayDrift), slices.DeleteFunc(c.right, mayDrift)
+	c.left = slices.DeleteFunc(c.left, func(x element) bool {
+		i := slices.IndexFunc(c.right, func(y element) bool { return bytes.Equal(x.name(), y.name()) })
+		if i < 0 || !rawdoc.Equal(x.value(), c.right[i].value()) {
+			return false
+		}
+		c.right = slices.Delete(c.right, i, i+1)
+		return true
+	})
+	if len(c.left)+len(c.right) == 0 {
+		return true
+	}
+
+	c.pattern = append(appendDocument(appendDocument(c.pattern[:0], c.left), c.right), location.Value...)
+	verdict, known := harmless[string(c.pattern)]
+	if !known && len(harmless) < maxRemembered && len(c.pattern) <= maxPattern {
+		verdict = c.agreeAlone(location)
+		harmless[string(c.pattern)] = verdict
+	}
+	return verdict
+}
+
+const locationField = "dataStoreName"
+
+// agreeAlone compares two documents that have nothing but the differing fields,
+// and the stored location, on which a merge depends.
+func (c *comparer) agreeAlone(location bson.RawValue) bool {
+	differs := slices.ContainsFunc(slices.Concat(c.left, c.right), func(e element) bool { return string(e.name()) == locationField })
+	reduced := func(elements []element) bson.Raw {
+		doc := appendDocument(nil, elements)
+		return rawdoc.Close(rawdoc.Append(doc[:len(doc)-1], locationField, location))
+	}
+	put, err := c.put(document{name: "any", value: reduced(c.left)})
+	if differs || err != nil {
+		return false
+	}
+	fixed, merged, err := c.explain(put, reduced(c.right))
+	return err == nil && len(fixed)+len(merged) == 0
+}
+
+func (c *comparer) mergedFields(location bson.RawValue) []string {
+	fields, known := c.merged[string(location.Value)]
+	if !known {
+		if fields = c.dr.MergedFields(rawdoc.Text(location)); len(c.merged) < maxRemembered {
+			c.merged[string(location.Value)] = fields
+		}
+	}
+	return fields
+}
+
+func appendDocument(dst []byte, elements []element) []byte {
+	start := len(dst)
+	dst = append(dst, 0, 0, 0, 0)
+	for _, e := range elements {
+		dst = append(dst, e.bytes...)
+	}
+	dst = append(dst, 0)
+	binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start))
+	return dst
+}

@@ -1,0 +1,131 @@
+package verify
+
+import (
+	"context"
+
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// mend is a step that makes one document of the sink right.
+type mend struct {
+	versionID string
+	steps     []processor.Step
+	// copies is true if it writes a document of the source.
+	copies bool
+}
+
+// mends returns what to do next for an object: its versions, or once those are
+// right, its master. It notes on the job why whatever still differs does.
+//
+// Each step acts only on the very document that was read. One that the stream
+// or the copy engine has written since is left for the next round.
+func (r *run) mends(ctx context.Context, b *bucket, j *job) ([]mend, error) {
+	var mends []mend
+	j.left = map[string]string{}
+	for _, versionID := range j.versionIDs {
+		if v := b.judge(j.pair(versionID)); v.differs() {
+			mends = append(mends, r.mendDocument(b, j, versionID)...)
+		}
+	}
+	v, err := b.judgeAt(ctx, j.reading, master)
+	if err != nil || !v.differs() {
+		return mends, err
+	}
+	j.left[master] = "a version of the object still differs"
+	switch source, stored := j.source.head, j.stored.head; {
+	case len(mends) > 0:
+		return mends, nil
+	case followed(source, stored).exists():
+		return mendCopy(b, j), nil
+	case source.masterVersion() != "" && stored.newest.exists() && stored.newest.versionID < source.masterVersion():
+		return nil, nil // an extra version hides it
+	default:
+		return r.mendDocument(b, j, master), nil
+	}
+}
+
+const keptChanging = "it kept changing during the repair; run it again"
+
+// mendDocument makes one document as the source has it, if it may.
+func (r *run) mendDocument(b *bucket, j *job, versionID string) []mend {
+	source, seen := j.pair(versionID)
+	j.left[versionID] = keptChanging
+	to := func(*object.Bucket, *object.Metadata) (*object.Metadata, error) { return nil, nil }
+	switch {
+	case source.exists():
+		put, err := b.put(source)
+		if err != nil {
+			j.left[versionID] = "the source's document cannot be applied: " + err.Error()
+			return nil
+		}
+		// The master may be all that is left of a localized version.
+		survivor := j.stored.master
+		to = func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
+			return b.mirror(put, bucket, stored, survivor)
+		}
+	case !j.copied[versionID] && (!r.DeleteExtra || !j.extra[versionID] || b.source == nil):
+		j.left[versionID] = "deleting it takes --delete-extra"
+		return nil
+	}
+	return []mend{{versionID, []processor.Step{processor.Rewrite(b.name, j.name, versionID, ifStill(seen, to))}, source.exists()}}
+}
+
+// mirror returns the source's document as the sink should hold it: merged if that
+// mends it, else written afresh around the placement that this site has made.
+func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object.Metadata, survivor document) (*object.Metadata, error) {
+	if stored != nil {
+		if fixed, _, err := b.explain(put, stored.BSON()); err == nil && len(fixed) == 0 {
+			merged, err := b.processor.Document(put, bucket, stored)
+			if err != nil || merged != stored {
+				return merged, err
+			}
+		}
+	}
+	first, err := b.processor.Document(put, bucket, nil)
+	if err == nil && stored == nil {
+		stored, err = survivor.metadata()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.dr.KeepLocalized(first, stored), nil
+}
+
+// mendCopy makes the master follow the sink's versions.
+func mendCopy(b *bucket, j *job) []mend {
+	j.left[master] = keptChanging
+	if !j.stored.standsAlone() {
+		return []mend{{versionID: master, steps: []processor.Step{processor.Settle(b.name, j.name)}}}
+	}
+	if !j.stored.newest.exists() {
+		return nil
+	}
+	// Settling spares a master that stands alone, and deleting it would announce
+	// that an object has gone. So it is overwritten, as a new version's put would do.
+	var newest *object.Metadata
+	look := func(_ *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
+		newest = stored
+		return stored, nil
+	}
+	overwrite := func(_ *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
+		if newest == nil {
+			return stored, nil
+		}
+		return newest, nil
+	}
+	return []mend{{versionID: master, steps: []processor.Step{
+		processor.Rewrite(b.name, j.name, j.stored.newest.versionID, look),
+		processor.Rewrite(b.name, j.name, master, ifStill(j.stored.master, overwrite)),
+	}}}
+}
+
+// ifStill rewrites a document only if, in the transaction, it is as it was seen.
+func ifStill(seen document, to processor.RewriteFunc) processor.RewriteFunc {
+	return func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
+		if !seen.is(stored) {
+			return stored, nil
+		}
+		return to(bucket, stored)
+	}
+}

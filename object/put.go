@@ -1,0 +1,22 @@
+package object
+
+import (
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+)
+
+// NewPut returns the put that would carry a stored document's metadata, with
+// its BSON types intact. versionID is "" for a master. It fails as ParseEntry does.
+func NewPut(bucket, name, versionID string, metadata bson.Raw) (*Entry, error) {
+	var p parser
+	p.readBucket(rawdoc.String(bucket))
+	saysNull := p.readKey(rawdoc.String(V0.DocumentID(name, versionID)))
+	if why := p.readPut(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: metadata}, saysNull); why != "" {
+		return nil, noObject(why)
+	}
+	if p.problem != nil {
+		return nil, &BadEntryError{Address: p.address(), Err: p.problem}
+	}
+	return &p.entry, nil
+}
