@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := newRoot(a)
-	root.SetArgs(append([]string{}, args...)) // never nil, which cobra takes for os.Args
+	root.SetArgs(spellOutSwitches(root, args))
 	command, err := root.ExecuteContextC(ctx)
 
 	_, badConfig := errors.AsType[*config.Error](err)
@@ -70,6 +71,29 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		a.complain(err)
 		return exitFailed
 	}
+}
+
+// spellOutSwitches lets a command's switch, such as --json, come before the
+// command's name, which cobra would take for its value. It never returns nil,
+// which cobra takes for os.Args.
+func spellOutSwitches(root *cobra.Command, args []string) []string {
+	spelt := append([]string{}, args...)
+	for i, arg := range args {
+		if slices.ContainsFunc(root.Commands(), func(c *cobra.Command) bool { return c.Name() == arg }) {
+			break
+		}
+		if name, isFlag := strings.CutPrefix(arg, "--"); isFlag && hasSwitch(root, name) {
+			spelt[i] += "=true"
+		}
+	}
+	return spelt
+}
+
+func hasSwitch(command *cobra.Command, name string) bool {
+	if flag := command.Flags().Lookup(name); flag != nil {
+		return flag.Value.Type() == "bool"
+	}
+	return slices.ContainsFunc(command.Commands(), func(c *cobra.Command) bool { return hasSwitch(c, name) })
 }
 
 // complain prints an error. It may quote users' text, so only its line breaks reach the terminal as controls.

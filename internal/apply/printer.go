@@ -48,7 +48,7 @@ func (p Printer) Batch(lines []int, results []processor.Result, soFar Tally) err
 		}
 	}
 	err := errors.Join(out.Flush(), complaints.Flush())
-	p.Progress.Update("%s", soFar)
+	p.Progress.Update("at line %s, with %s parked so far", terminal.Count(soFar.Line), terminal.Count(soFar.Outcomes[processor.Parked]))
 	return err
 }
 
