@@ -140,6 +140,24 @@ func TestAnObjectWithThousandsOfVersionsIsNeverReadWhole(t *testing.T) {
 	}
 }
 
+func TestManyVersionsAreStillReadWhereATransactionCannotJoin(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b, names := r.addBucket("photos", object.V1), []string{"a", "b", "c", "d", "e", "f"}
+	var deletes [][]byte
+	for _, name := range names {
+		r.seedVersions(b, name, 200, 0, "")
+		deletes = append(deletes, b.version(name, 200).Delete())
+	}
+	const shardedJoin = 28769
+	fail := r.db.FailPoint(t, testenv.Failure{Commands: []string{"aggregate"}, ErrorCode: shardedJoin})
+	r.apply(deletes...)
+	want(t, "attempts to join", fail.Hits(), 1)
+	for _, name := range names {
+		r.wantMaster(b, name, "put199")
+	}
+}
+
 func TestABatchThatNamesVeryLargeDocumentsShrinks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -4,8 +4,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"syscall"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
@@ -51,6 +53,8 @@ const (
 	codeInterrupted          = 11601
 	codeBadGeoKey            = 16755
 	codeUpdatedTooLarge      = 17419
+	codeShardedJoin          = 28769
+	codeShardedSubJoin       = 51069
 )
 
 // passingCodes are those of an election, a restart or a lost shard.
@@ -162,7 +166,18 @@ func (s *Sink) connectError(err error) error {
 		return refused(fmt.Sprintf("not authorized to read database %q; it takes the credentials of a user with the readWrite role there", s.DB.Name()))
 	case strings.Contains(cause.Error(), "remote error: tls"):
 		return refused(fmt.Sprintf("it ended the TLS handshake (%s); check the URI's tlsCertificateKeyFile", Cause(cause)))
+	case s.usesTLS && hungUp(cause):
+		// mongod gives no reason when it does not trust a client's certificate.
+		return refused("it hung up after the TLS handshake, as it does when a client's certificate is missing or not trusted; check the URI's tlsCertificateKeyFile")
+	case hungUp(cause):
+		return fmt.Errorf("cannot reach MongoDB at %s: %s (if it requires TLS, the URI needs tls=true)", s.address, Cause(cause))
 	default:
 		return fmt.Errorf("cannot reach MongoDB at %s: %s", s.address, Cause(cause))
 	}
+}
+
+// hungUp reports whether a server closed a connection that had been established.
+func hungUp(err error) bool {
+	closed := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return closed && (strings.Contains(err.Error(), "read of message header") || strings.Contains(err.Error(), "write wire message"))
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,6 +90,10 @@ func (r *Reader) Read(ctx context.Context, bucket string, spans []*processor.Spa
 	if err == nil && len(spans) > 0 {
 		err = r.probe(ctx, from, spans)
 	}
+	if hasCode(err, codeShardedJoin, codeShardedSubJoin) && !r.sink.cannotJoin.Swap(true) {
+		// Before MongoDB 8.0, a transaction cannot join a sharded collection.
+		return errors.Join(ErrConflict, err)
+	}
 	if hasCode(err, codeInvalidNamespace) {
 		return &BadBucketError{Bucket: bucket, Err: err}
 	}
@@ -161,6 +166,14 @@ func spanFilter(spans []*processor.Span) (filter bson.Raw, limit int) {
 // probe reads the start of each span under a limit of its own, still in one
 // round trip for many. It costs MongoDB some eight times what scan does.
 func (r *Reader) probe(ctx context.Context, from *mongo.Collection, spans []*processor.Span) error {
+	if r.sink.cannotJoin.Load() {
+		for alone := range slices.Chunk(spans, 1) {
+			if _, err := r.scan(ctx, from, alone); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	// Spans are sent by limit, so that one that needs many documents does not raise it for all.
 	byLimit := map[int][]*processor.Span{}
 	for _, span := range spans {

@@ -38,7 +38,10 @@ type Sink struct {
 	Standalone bool
 
 	address      string
+	usesTLS      bool
 	hasBulkWrite atomic.Bool
+	// cannotJoin is set once MongoDB has refused the query that probes many ranges.
+	cannotJoin atomic.Bool
 	// mustValidate is set once MongoDB has said that this user may not skip a validator.
 	mustValidate atomic.Bool
 	// abandoned holds the idle sessions whose last transaction ended in an outage.
@@ -64,7 +67,7 @@ func Connect(ctx context.Context, cfg config.MongoDB, writer string) (*Sink, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach MongoDB at %s: %w", cfg.Address(), err)
 	}
-	s := &Sink{DB: client.Database(cfg.Database), address: cfg.Address()}
+	s := &Sink{DB: client.Database(cfg.Database), address: cfg.Address(), usesTLS: opts.TLSConfig != nil}
 	if err := s.greet(ctx); err != nil {
 		s.Close()
 		return nil, err
