@@ -1,0 +1,95 @@
+package e2e
+
+import (
+	"maps"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/parked"
+	"mongo-processor/internal/sample"
+	"mongo-processor/internal/testenv"
+)
+
+// wantEveryKindOfWorkDone runs entries that need each of the commands that a worker sends to MongoDB.
+func (s *site) wantEveryKindOfWorkDone() {
+	s.t.Helper()
+	const versions = 150
+	s.addStrictBucket("followed", sample.Notifications)
+	in := func(bucket, name string, version int) sample.Object {
+		return sample.Object{Bucket: bucket, Name: name, Version: version}
+	}
+	want := map[string]map[string]string{"photos": {}, "followed": {}, "late": {}}
+	keep := func(o sample.Object) {
+		want[o.Bucket][o.ID()], want[o.Bucket][o.MasterID()] = sample.VersionID(o.Version), sample.VersionID(o.Version)
+	}
+	var puts, deletes [][]byte
+	for _, o := range []sample.Object{photo("a", 0), photo("b", 0), photo("c", 0), in("followed", "a", 0)} {
+		for o.Version = 1; o.Version < versions; o.Version++ {
+			puts = append(puts, o.Put())
+			keep(o)
+		}
+		puts, deletes = append(puts, o.Put()), append(deletes, o.Delete())
+	}
+	held := in("followed", "held", 1)
+	held.LegalHold = true
+	s.send(0, slices.Concat(puts[:len(puts)-20], [][]byte{held.Put()}, puts[len(puts)-20:])...)
+	s.send(0, []byte("not JSON"), in("late", "a", 1).Put())
+	s.catchUp()
+
+	s.addBucket("late")
+	keep(in("late", "a", 1))
+	s.send(0, append(deletes, held.Delete())...)
+	s.catchUp()
+
+	for bucket, documents := range want {
+		if got := s.bucketContents(bucket); !maps.Equal(got, documents) {
+			s.t.Errorf("%s holds %d documents that differ from the %d wanted", bucket, len(got), len(documents))
+		}
+	}
+	states := map[parked.Cause]parked.State{}
+	for _, entry := range documentsIn[parked.Entry](s, parkedStore, bson.M{}) {
+		states[entry.Cause] = entry.State
+	}
+	if !maps.Equal(states, map[parked.Cause]parked.State{parked.Invalid: parked.Parked, parked.Refused: parked.Superseded}) || s.count(parkedStore) != 2 {
+		s.t.Errorf("parked %v, want one invalid entry and one refused and superseded", states)
+	}
+	s.wantMirroredEnds()
+}
+
+// wantLocksFreedAtTakeover freezes a worker in mid-transaction. MongoDB alone would keep its locks for a minute.
+func (s *site) wantLocksFreedAtTakeover() {
+	s.t.Helper()
+	s.patch(`{"kafka": {"consumerParams": {"session.timeout.ms": 3000}}}`)
+	frozen, parkedBefore := s.startAssigned(), s.count(parkedStore)
+	point := s.holdMidBatch(time.Second, func() { s.send(0, []byte("not JSON either"), photo("taken", 1).Put()) })
+	frozen.Signal(syscall.SIGSTOP)
+	point.Off()
+	s.start("run")
+	s.topic.WaitForCommit(s.t, takeoverWithin)
+	if s.stored("photos", photo("taken", 1).MasterID()) == nil || s.count(parkedStore) != parkedBefore+1 {
+		s.t.Error("the next owner did not apply the frozen batch once")
+	}
+}
+
+func TestItWorksThroughMongos(t *testing.T) {
+	t.Parallel()
+	s := newSiteOn(t, testenv.Sharded(t), testenv.Kafka(t, 1))
+	s.check(s.db.DB.Client().Database("admin").RunCommand(t.Context(),
+		bson.D{{Key: "shardCollection", Value: s.db.Name + ".photos"}, {Key: "key", Value: bson.M{"_id": 1}}}).Err())
+	s.wantEveryKindOfWorkDone()
+	s.wantLocksFreedAtTakeover()
+}
+
+func TestItWorksOnAStandaloneMongodAndSaysWhatIsLost(t *testing.T) {
+	t.Parallel()
+	s := newSiteOn(t, testenv.Standalone(t), testenv.Kafka(t, 1))
+	s.wantEveryKindOfWorkDone()
+	wantText(t, s.catchUp().Stdout(), `"level":"warn"`, "standalone", "at least once", "one worker only")
+
+	s.set(`"history": {"retention": "1h"}`)
+	wantText(t, s.run(1, "run").Stderr(), "history.retention needs transactions", "replica set")
+}
