@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -145,7 +146,7 @@ func (a *app) printParkedValue(entry *parked.Entry) error {
 	}
 	value := entry.Value
 	if terminal.IsTerminal(a.stdout) {
-		value = []byte(terminal.Message(string(value)) + "\n")
+		value = []byte(readableValue(value) + "\n")
 	}
 	_, err := a.stdout.Write(value)
 	return err
@@ -181,6 +182,15 @@ func (a *app) printParkedEntry(e *parked.Entry) error {
 	if err := table.Print(a.stdout); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(a.stdout, "\n%s\n", terminal.Message(string(e.Value)))
+	_, err := fmt.Fprintf(a.stdout, "\n%s\n", readableValue(e.Value))
 	return err
+}
+
+// readableValue shows a record's value safely. JSON keeps its own backslashes,
+// and bytes that are not UTF-8, which may be the very fault, are spelt out.
+func readableValue(value []byte) string {
+	if utf8.Valid(value) {
+		return terminal.Message(string(value))
+	}
+	return terminal.Text(string(value))
 }

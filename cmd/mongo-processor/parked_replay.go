@@ -105,7 +105,7 @@ func (a *app) replayParked(ctx context.Context, chosen parkedEntries, f *replayF
 			return err
 		}
 		defer writer.Close()
-		r = replay.New(chosen.sink, writer)
+		r = replay.New(chosen.sink, options.Processor, writer)
 	}
 	r.Value, r.Force = value, f.force
 

@@ -55,8 +55,20 @@ func (r *Replay) judge(entry *parked.Entry) *attempt {
 		a.decline("the original's object was unreadable, so it cannot be known whether a later entry has reached it; --force applies it all the same")
 	case !within(a.item.Step.Address(), entry.Address()):
 		a.decline("the value addresses another document than the original did, so it cannot be known whether a later entry has reached it; --force applies it all the same")
+	case entry.State == parked.Parked && r.reachesElsewhere(value, entry.Address()):
+		a.decline("it is a restored copy that stands for another version, so it cannot be known whether a later entry has reached that; --force applies it all the same")
 	}
 	return a
+}
+
+// reachesElsewhere reports whether the mode sends a value, by its restore header, to a document that was not recorded.
+func (r *Replay) reachesElsewhere(value []byte, recorded object.Address) bool {
+	e, err := object.ParseEntry(value)
+	if err != nil || e.RestoreHeader == "" {
+		return false
+	}
+	target := r.mode.ResolveVersionID(e)
+	return !target.Nowhere && !within(object.Address{Bucket: e.Bucket, Name: e.Name, VersionIDs: []string{target.VersionID}}, recorded)
 }
 
 // within reports whether any later entry for a's documents would have superseded one recorded at another address.

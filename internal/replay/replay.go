@@ -10,6 +10,7 @@ import (
 	"mongo-processor/internal/parked"
 	"mongo-processor/internal/preview"
 	"mongo-processor/internal/sink"
+	"mongo-processor/mode"
 	"mongo-processor/processor"
 )
 
@@ -38,6 +39,7 @@ type Replay struct {
 
 	sink  *sink.Sink
 	store *parked.Store
+	mode  mode.ProcessorMode
 	apply func(context.Context, []*batch.Item) ([]processor.Result, error)
 
 	dryRun bool
@@ -46,16 +48,16 @@ type Replay struct {
 	hasOutbox bool
 }
 
-// New returns a replay that writes.
-func New(s *sink.Sink, writer *batch.Writer) *Replay {
-	return &Replay{sink: s, store: parked.NewStore(s), apply: writer.ApplyAll}
+// New returns a replay that writes. pipeline is the writer's, and has a Mode.
+func New(s *sink.Sink, pipeline *processor.Processor, writer *batch.Writer) *Replay {
+	return &Replay{sink: s, store: parked.NewStore(s), mode: pipeline.Mode, apply: writer.ApplyAll}
 }
 
 // NewDryRun returns a replay that only reads.
 func NewDryRun(s *sink.Sink, pipeline *processor.Processor) *Replay {
 	run := preview.New(s, pipeline).Run
 	return &Replay{
-		sink: s, store: parked.NewStore(s), dryRun: true, previewed: map[string]int64{},
+		sink: s, store: parked.NewStore(s), mode: pipeline.Mode, dryRun: true, previewed: map[string]int64{},
 		apply: func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
 			steps := make([]processor.Step, len(items))
 			for i, item := range items {
