@@ -24,6 +24,9 @@ const (
 	batchBytes     = 4 << 20
 )
 
+// interruptGrace is how long a batch may go on after an interrupt.
+const interruptGrace = 3 * time.Second
+
 // Rollback is the work of one command.
 type Rollback struct {
 	Sink *sink.Sink
@@ -114,7 +117,11 @@ func (r *Rollback) Apply(ctx context.Context, mayWrite func(context.Context) err
 		for i, step := range steps {
 			items[i] = &batch.Item{Step: step}
 		}
-		return writer.ApplyAll(ctx, items)
+		// A batch is given time to end, so that the list is of exactly what was written.
+		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })()
+		return writer.ApplyAll(patient, items)
 	})
 }
 

@@ -33,6 +33,16 @@ func TestEachVersionIsListedOnceAndItsMasterNotAtAll(t *testing.T) {
 	s.wantState("rolled back", "photos", then)
 }
 
+func TestANullMasterOutlivesTheVersionThatWasMadeOfIt(t *testing.T) {
+	s := newSite(t)
+	const metadata = `"value":{"isNull":true,"versionId":"9"}}`
+	s.apply([]byte(`{"bucket":"photos","key":"a",` + metadata))
+	then, to := s.state("photos"), rollback.Instant()
+	s.apply([]byte(`{"bucket":"photos","key":"a\u00009",` + metadata))
+	s.equal(s.rollBack("photos", to), "remove a")
+	s.wantState("rolled back", "photos", then)
+}
+
 func TestAPrefixIsTextAndLeavesOtherKeysAlone(t *testing.T) {
 	s := newSite(t)
 	to := rollback.Instant()
