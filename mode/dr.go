@@ -85,8 +85,11 @@ func (DR) ShouldDelete(*object.Entry, *object.Bucket, *object.Metadata) (bool, s
 // localized and want is the same content. It serves whoever replaces a document
 // outright, as a repair or a rollback does.
 func (d DR) KeepLocalized(want, stored *object.Metadata) *object.Metadata {
-	if want == nil || stored == nil || d.isRemote(stored) || want.VersionID() != stored.VersionID() {
+	if want == nil || stored == nil || want.VersionID() != stored.VersionID() {
 		return want
+	}
+	if d.isRemote(stored) || stored.Text("dataStoreName") == "" {
+		return want // it has no copy here to protect
 	}
 	// Only a real version's id names one upload: the others are overwritten in place.
 	if (want.VersionID() == "" || want.IsNull()) && !want.SameContent(stored) {

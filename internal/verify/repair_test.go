@@ -56,6 +56,17 @@ func TestARepairKeepsLocalizedPlacementUnlessTheContentIsNew(t *testing.T) {
 	}
 }
 
+func TestADocumentThatHasLostItsPlacementIsNotTakenForALocalizedOne(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	s.mirror(photo("a", 1))
+	s.edit(photo("a", 1), object.Field{Name: "dataStoreName"}, object.Field{Name: "location"}, object.Field{Name: "content-md5"})
+	s.expect(s.repairing(Options{}), "different a@1 content-md5 repaired")
+	if got := s.stored(photo("a", 1)); got.Text("dataStoreName") != sample.Remote || !rawdoc.IsSet(got.Get("location")) {
+		t.Errorf("stored %s", got.BSON())
+	}
+}
+
 func TestARepairWritesAsThePipelineDoesAndKeepsBSONTypes(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, object.V1, object.V1)

@@ -3,15 +3,16 @@ package verify
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/sink"
 	"mongo-processor/object"
 )
 
@@ -20,7 +21,7 @@ const (
 	// that can be in hand at once small.
 	pageBytes = 2 << 20
 	// firstPage is the number of documents asked for before their size is known.
-	firstPage = 500
+	firstPage = 100
 )
 
 // page is a run of live documents in key order, or the error that ends a scan.
@@ -105,52 +106,72 @@ type pager struct {
 	done  bool
 }
 
-var byID = bson.D{{Key: "_id", Value: 1}}
-
+// next reads a page. Only an empty one ends the range, since MongoDB cuts a reply at 16 MiB.
 func (p *pager) next(ctx context.Context) ([]document, error) {
+	found, err := p.query(ctx)
+	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !errors.Is(err, sink.ErrNoAnswer) {
+		found, err = p.query(ctx) // an election must not end a scan of hours
+	}
+	if p.done = err != nil || len(elementsOf(found)) == 0; p.done {
+		return nil, err
+	}
+	documents := make([]document, 0, p.limit)
+	count, last := 0, ""
+	for rest := elementsOf(found); len(rest) > 0; count++ {
+		var item element
+		item, rest = cut(rest)
+		stored := item.value().Value
+		last = rawdoc.Text(get(stored, "_id"))
+		name, versionID, ok := p.bucket.Format.ParseDocumentID(last)
+		if value := get(stored, "value"); ok && isLive(value, versionID) {
+			documents = append(documents, document{name, versionID, value.Value})
+		}
+	}
+	p.from, p.limit = bson.E{Key: "$gt", Value: last}, max(1, pageBytes/(len(found)/count))
+	return documents, nil
+}
+
+// query returns the next documents as a BSON array. It is a plain command, whose
+// reply is ours to keep: a cursor's documents would each have to be copied.
+func (p *pager) query(ctx context.Context) (found []byte, _ error) {
 	bounds := bson.D{p.from}
 	if p.end != "" {
 		bounds = append(bounds, bson.E{Key: "$lt", Value: p.end})
 	}
-	documents := make([]document, 0, p.limit)
-	var count, size int
-	var last string
+	byID := bson.D{{Key: "_id", Value: 1}}
+	find := bson.D{
+		{Key: "find", Value: p.bucket.Name}, {Key: "filter", Value: bson.D{{Key: "_id", Value: bounds}}},
+		{Key: "sort", Value: byID}, {Key: "hint", Value: byID},
+		{Key: "limit", Value: p.limit}, {Key: "batchSize", Value: p.limit}, {Key: "singleBatch", Value: true},
+	}
 	err := attempt(ctx, fmt.Sprintf("read bucket %q on %s", p.bucket.Name, p.side.label), func(ctx context.Context) error {
-		cursor, err := p.side.DB.Collection(p.bucket.Name).Find(ctx, bson.D{{Key: "_id", Value: bounds}},
-			options.Find().SetSort(byID).SetHint(byID).SetLimit(int64(p.limit)).SetBatchSize(int32(p.limit)))
+		reply, err := p.side.DB.RunCommand(ctx, find).Raw()
 		if err != nil {
 			return err
 		}
-		defer cursor.Close(ctx) //nolint:errcheck // the server drops an idle cursor by itself
-		for size < 2*pageBytes && cursor.Next(ctx) {
-			last = rawdoc.Text(rawdoc.Get(cursor.Current, "_id"))
-			count, size = count+1, size+len(cursor.Current)
-			name, versionID, ok := p.bucket.Format.ParseDocumentID(last)
-			if value := rawdoc.Get(cursor.Current, "value"); ok && isLive(value, versionID) {
-				documents = append(documents, document{name, versionID, bytes.Clone(value.Value)})
-			}
+		batch := rawdoc.Member(rawdoc.Get(reply, "cursor"), "firstBatch")
+		if batch.Type != bson.TypeArray {
+			return errors.New("the reply holds no list of documents")
 		}
-		return cursor.Err()
+		found = batch.Value
+		return nil
 	})
-	if p.done = err != nil || count < p.limit && size < 2*pageBytes; !p.done {
-		p.from, p.limit = bson.E{Key: "$gt", Value: last}, max(1, pageBytes/(size/count))
-	}
-	return documents, err
+	return found, err
 }
 
-// isLive is Metadata.Live without the cost of parsing the whole document.
+// How BSON spells the two flags when they are true.
+var deletedFlag, placeholderFlag = []byte("\x08deleted\x00\x01"), []byte("\x08isPHD\x00\x01")
+
+// isLive is Metadata.Live, without parsing a document whose bytes hold neither flag.
 func isLive(value bson.RawValue, versionID string) bool {
 	if value.Type != bson.TypeEmbeddedDocument {
 		return false
 	}
-	for rest := elementsOf(value.Value); len(rest) > 0; {
-		var e element
-		e, rest = cut(rest)
-		if name := e.name(); (string(name) == "deleted" || string(name) == "isPHD" && versionID == master) && rawdoc.IsSet(e.value()) {
-			return false
-		}
+	if !bytes.Contains(value.Value, deletedFlag) && (versionID != master || !bytes.Contains(value.Value, placeholderFlag)) {
+		return true
 	}
-	return true
+	m, err := object.NewMetadata(value.Value)
+	return err != nil || m.Live(versionID) != nil
 }
 
 // successor returns the first string after all that start with prefix, or "" if there is none.

@@ -86,6 +86,37 @@ func TestAFirstSyncSpansManyPagesAndBatchesOfOneObject(t *testing.T) {
 	}
 }
 
+func TestDocumentsTooLargeForOneReplyOrOneBatchAreAllRepaired(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	var want []string
+	for n := range 5 {
+		o := photo(fmt.Sprint("large", n), 0)
+		set(s.source, "photos", o.ID(), metadataOf(o).With(text("x-amz-meta-note", strings.Repeat("x", readBudget/4))).BSON())
+		want = append(want, "missing "+o.Name+"@0 repaired")
+	}
+	s.expect(s.repairing(Options{}), want...)
+}
+
+func TestAScanOutlastsOneLostConnectionAndNamesALastingFault(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V0, object.V0)
+	db := testenv.MongoDB(t)
+	s.source = connect(t, db.URI)
+	s.addBucket(s.source, sample.Bucket("photos", object.V0))
+	s.mirror(photo("a", 1))
+	failure := testenv.Failure{Commands: []string{"find"}, Namespace: db.Name + ".photos", CloseConnection: true, Times: 1}
+	db.FailPoint(t, failure)
+	s.expect(Options{})
+
+	failure.Times = 0
+	db.FailPoint(t, failure)
+	findings, _, err := s.try(t.Context(), s.repairing(Options{DeleteExtra: true}))
+	if err == nil || !strings.HasPrefix(err.Error(), `read bucket "photos" on the source: `) || len(findings) > 0 {
+		t.Errorf("got %v, %v", findings, err)
+	}
+}
+
 func TestAnEntryInFlightIsNoDifference(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, object.V1, object.V1)
