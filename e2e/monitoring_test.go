@@ -193,7 +193,7 @@ func TestTheCircuitBreakerHoldsConsumptionFromTheFirstRecord(t *testing.T) {
 	wantHeld := func() {
 		t.Helper()
 		since := probes.value(lagSeconds)
-		testenv.Eventually(t, patience, "the entry to age", func() bool { return probes.value(lagSeconds) > since+1 || s.count("photos") > 0 })
+		testenv.Eventually(t, patience, "the entry to age", func() bool { return probes.value(lagSeconds) > since+2 || s.count("photos") > 0 })
 		if s.count("photos") > 0 {
 			t.Fatal("the entry was applied")
 		}

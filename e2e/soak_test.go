@@ -67,9 +67,6 @@ func TestSoakSeveralWorkersUnderRandomFaultsEndAsTheModelSays(t *testing.T) {
 		t.Logf("round %d: %d entries in %v, through %q", number, len(r.records), time.Since(began).Round(time.Second), met)
 	}
 	s.faults.stopWorkers()
-	if t.Failed() {
-		t.Logf("to repeat: make soak SOAK_SEED=%d", seed)
-	}
 }
 
 // configure gives the workers the locations and sites that every history has.

@@ -265,7 +265,7 @@ func TestASecondSignalExitsAtOnce(t *testing.T) {
 	s := newSiteOn(t, testenv.OneNode(t), testenv.Kafka(t, 1))
 	worker := s.startAssigned()
 	s.holdMidBatch(5*time.Second, func() { s.send(0, []byte("not JSON")) })
-	// Two of a kind could be delivered as one.
+	// Two of a kind this close would count as one.
 	worker.Signal(syscall.SIGTERM)
 	worker.Signal(syscall.SIGINT)
 	if status := worker.Wait(windDownWithin); status != 1 {

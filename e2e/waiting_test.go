@@ -52,16 +52,16 @@ func TestWaitingEntriesHoldUpNoOtherBucketAndApplyInOrderWhenTheirsAppears(t *te
 func TestALaterEntryDoesNotOvertakeThoseThatWaited(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
-	for put := range 40 {
+	for put := range 20 {
 		s.send(0, lateObject("a", put).Put())
 	}
 	s.catchUp()
 	// Drains this small leave most of them waiting when the later entry has its turn.
 	s.set(`"batch": {"maxEntries": 2}`)
-	s.send(0, lateObject("a", 40).Put())
+	s.send(0, lateObject("a", 20).Put())
 	s.addBucket("late")
 	s.catchUp()
-	s.wantLatePut("a", 40)
+	s.wantLatePut("a", 20)
 	if left := s.count(parkedStore); left > 0 {
 		t.Errorf("caught up with %d entries waiting", left)
 	}

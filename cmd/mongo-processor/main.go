@@ -8,18 +8,27 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// echoWithin is how soon a repeat is taken for the same signal: timeout(1)
+// sends each to the process and then to its group.
+const echoWithin = 100 * time.Millisecond
 
 func main() {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
+		first := <-signals
+		began := time.Now()
 		cancel()
-		<-signals
-		fmt.Fprintln(os.Stderr, "mongo-processor: second signal; exiting at once")
-		os.Exit(exitFailed)
+		for next := range signals {
+			if next != first || time.Since(began) > echoWithin {
+				fmt.Fprintln(os.Stderr, "mongo-processor: second signal; exiting at once")
+				os.Exit(exitFailed)
+			}
+		}
 	}()
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
