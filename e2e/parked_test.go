@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -180,15 +181,19 @@ func TestTwoReplaysAtOnceApplyAndAcknowledgeEachEntryOnce(t *testing.T) {
 	s.check(err)
 	wantText(t, s.run(0, "parked", "replay", "--dry-run").Stdout(), fmt.Sprint("Would apply ", entries, " of ", entries))
 
-	// The first has read its page and is about to take it when the second starts.
+	// The first is frozen as it takes its page, until the second has read the same page.
 	point := s.db.FailPoint(t, testenv.Failure{Commands: []string{"delete"}, Namespace: s.db.Name + "." + parkedStore, Times: 2, Block: 2 * time.Second})
 	startReplay := func() *testenv.Process {
 		return testenv.Start(t, "parked", "replay", "--json", "--mode", "dr", "--mongodb", s.db.URI)
 	}
 	first := startReplay()
 	point.WaitForHits(1)
+	first.Signal(syscall.SIGSTOP)
+	second := startReplay()
+	point.WaitForHits(2)
+	first.Signal(syscall.SIGCONT)
 	applied, gone := map[string]int{}, 0
-	for _, p := range []*testenv.Process{first, startReplay()} {
+	for _, p := range []*testenv.Process{first, second} {
 		if status := p.Wait(patience); status != 0 {
 			t.Fatalf("exit status %d", status)
 		}

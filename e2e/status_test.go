@@ -7,9 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"mongo-processor/internal/position"
 	"mongo-processor/internal/sample"
 	"mongo-processor/internal/sink"
 	"mongo-processor/internal/status"
@@ -30,6 +32,12 @@ func verdictOf(p *testenv.Process) string {
 func TestStatusFollowsASinkFromBeforeItsFirstRunToTheLossOfKafka(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2)
+	_, err := s.topic.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("72000000")}}, s.topic.Name)
+	s.check(err)
+	testenv.Eventually(t, patience, "the topic's retention", func() bool {
+		retention, err := position.ReadRetention(t.Context(), s.topic.Client, s.topic.Name)
+		return err == nil && retention.Time == 20*time.Hour
+	})
 	wantText(t, verdictOf(s.run(0, "status")), "Caught up")
 	s.topic.Produce(t,
 		&kgo.Record{Value: photo("old", 0).Put(), Timestamp: time.Now().Add(-2 * time.Hour)},
@@ -39,8 +47,8 @@ func TestStatusFollowsASinkFromBeforeItsFirstRunToTheLossOfKafka(t *testing.T) {
 	if p := report.Partitions[0]; p.Checkpoint != nil || *p.LogEnd != 2 || *p.LagEntries != 2 || int(*p.LagSeconds/3600) != 2 || *report.Partitions[1].LagEntries != 0 {
 		t.Errorf("before the first run: %s", marshal(t, report))
 	}
-	if retention := report.Retention; retention == nil || retention.Used == 0 {
-		t.Errorf("the retention is %+v", retention)
+	if retention := report.Retention; retention == nil || int(retention.Used*100) != 10 {
+		t.Errorf("2h into 20h, the retention is %+v", retention)
 	}
 	collections, err := s.db.DB.ListCollectionNames(t.Context(), bson.D{})
 	if s.check(err); len(collections) != 1 || len(s.topic.GroupOffsets(t)) > 0 {
