@@ -68,7 +68,7 @@ func (s *sites) addBucket(on *sink.Sink, record any) {
 	must(on.DB.Collection(sink.Metastore).InsertOne(s.t.Context(), record))
 }
 
-func (s *sites) openWriter(ctx context.Context) (*batch.Writer, error) {
+func (s *sites) openWriter(context.Context) (*batch.Writer, error) {
 	return batch.NewWriter(s.sink, batch.Options{Processor: s.processor})
 }
 
