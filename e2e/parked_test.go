@@ -160,6 +160,7 @@ func TestAReplayKeepsTheOrderOfWaitingEntriesAndTheirBucketsAge(t *testing.T) {
 		t.Errorf("the bucket has %d documents", count)
 	}
 	s.wantListed("0:2", "--cause", "earlier-bucket")
+	wantText(t, s.run(3, "parked", "replay").Stdout(), "--cause earlier-bucket")
 	s.run(0, "parked", "replay", "0:2")
 	s.awaitCount("late", 1)
 }

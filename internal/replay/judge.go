@@ -51,6 +51,8 @@ func (r *Replay) judge(entry *parked.Entry) *attempt {
 	case err != nil:
 		a.decline("%v; it needs --value", err)
 	case r.Force:
+	case entry.Cause == parked.EarlierBucket && !r.meansEarlier:
+		a.decline("it was sent to an earlier bucket of that name; to put it into this one, name it, or use --cause %s", parked.EarlierBucket)
 	case entry.Name == "":
 		a.decline("the original's object was unreadable, so it cannot be known whether a later entry has reached it; --force applies it all the same")
 	case !within(a.item.Step.Address(), entry.Address()):

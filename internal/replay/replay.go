@@ -46,6 +46,8 @@ type Replay struct {
 	// previewed is the order of the last entry, by bucket, that a dry run would have taken.
 	previewed map[string]int64
 	hasOutbox bool
+	// meansEarlier is true if the operator singled out entries of an earlier bucket.
+	meansEarlier bool
 }
 
 // New returns a replay that writes. pipeline is the writer's, and has a Mode.
@@ -70,6 +72,7 @@ func NewDryRun(s *sink.Sink, pipeline *processor.Processor) *Replay {
 
 // Run replays the chosen entries, and reports each in order once its outcome is durable.
 func (r *Replay) Run(ctx context.Context, filter parked.Filter, report func(Result) error) error {
+	r.meansEarlier = len(filter.IDs)+len(filter.Offsets) > 0 || filter.Cause != ""
 	return r.store.Walk(ctx, filter, parked.Whole, func(page []*parked.Entry) error {
 		attempts := make([]*attempt, len(page))
 		for i, entry := range page {
