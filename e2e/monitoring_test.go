@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -160,7 +161,7 @@ func TestLogsAreJSONLinesWithNoLineAnEntryAtInfoAndKeysAsText(t *testing.T) {
 		lines, named := jsonLines[line](t, worker.Stdout()), false
 		for _, l := range lines {
 			if l.Name == "" || l.Message == "" || l.Hostname == "" || l.PID != worker.PID() || time.Since(time.UnixMilli(l.Time)).Abs() > time.Hour ||
-				l.Level == "" || !strings.Contains("debug info warn error", l.Level) {
+				!slices.Contains([]string{"debug", "info", "warn"}, l.Level) {
 				t.Errorf("bad line %+v", l)
 			}
 			named = named || l.Key == key
@@ -178,7 +179,7 @@ func TestTheCircuitBreakerHoldsConsumptionFromTheFirstRecord(t *testing.T) {
 	var value atomic.Int32
 	value.Store(100)
 	answer := make(chan struct{})
-	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		select {
 		case <-answer:
 			fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[{"metric":{},"value":[1,"%d"]}]}}`, value.Load())

@@ -121,10 +121,10 @@ type probeClient struct {
 var probeAddress = regexp.MustCompile(`"address":"([^"]+)"`)
 
 // startProbed starts a worker with a probe server on a free port.
-func (s *site) startProbed(args ...string) (*testenv.Process, probeClient) {
+func (s *site) startProbed() (*testenv.Process, probeClient) {
 	s.t.Helper()
 	worker := testenv.Command{
-		Args: append([]string{"run", "--config", s.config}, args...),
+		Args: []string{"run", "--config", s.config},
 		Env:  []string{`BACKBEAT_CONFIG_OVERRIDES={"extensions":{"mongoProcessor":{"probeServer":{"bindAddress":"127.0.0.1","port":` + sparePort(s.t) + `}}}}`},
 	}.Start(s.t)
 	worker.WaitForOutput(patience, `"starting"`)
@@ -141,7 +141,7 @@ func (p probeClient) get(path string) (status int, body string) {
 	if err != nil {
 		p.t.Fatal(err)
 	}
-	defer response.Body.Close()
+	defer response.Body.Close() //nolint:errcheck // it is only read
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
 		p.t.Fatal(err)

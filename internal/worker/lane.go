@@ -80,8 +80,13 @@ func (l *lane) run(j *job) {
 // readWaiting returns the oldest waiting entries whose buckets now exist.
 func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
 	var entries []*parked.Entry
-	err = sink.Within(l.working, answerWithin, func(ctx context.Context) (err error) {
+	err = sink.Within(l.working, answerWithin, func(ctx context.Context) error {
+		checkpoints, err := l.sink.Checkpoints(ctx, l.cfg.Topic)
+		if err != nil {
+			return err
+		}
 		entries, err = parked.NewStore(l.sink).NextReady(ctx, j.maxEntries, l.cfg.Batch.MaxBytes)
+		entries = parkedBefore(checkpoints, entries)
 		return err
 	})
 	for _, entry := range entries {
@@ -92,6 +97,18 @@ func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
 		items = append(items, item)
 	}
 	return items, err
+}
+
+// parkedBefore ends entries at the first that was parked after the checkpoints were
+// read. A scan is no snapshot: it can meet a partition's newest batch and have
+// passed the place of the one before. It has passed nothing at its first entry.
+func parkedBefore(checkpoints map[int32]*sink.Checkpoint, entries []*parked.Entry) []*parked.Entry {
+	for i, entry := range entries {
+		if c := checkpoints[entry.Partition]; i > 0 && (c == nil || c.Topic == entry.Topic && entry.Order >= c.Order) {
+			return entries[:i]
+		}
+	}
+	return entries
 }
 
 // rememberRefusals keeps the marks that a refusal left on waiting entries, for when they are read again.

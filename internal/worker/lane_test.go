@@ -1,0 +1,19 @@
+package worker
+
+import (
+	"testing"
+
+	"mongo-processor/internal/parked"
+	"mongo-processor/internal/sink"
+)
+
+func TestADrainLeavesWhatWasParkedDuringItsScanForTheNext(t *testing.T) {
+	checkpoints := map[int32]*sink.Checkpoint{0: {Position: sink.Position{Order: 10}}, 1: {Position: sink.Position{Order: 30}}}
+	entries := []*parked.Entry{{Partition: 0, Order: 9}, {Partition: 1, Order: 15}, {Partition: 0, Order: 20}, {Partition: 1, Order: 25}}
+	if got := len(parkedBefore(checkpoints, entries)); got != 2 {
+		t.Errorf("it takes %d entries, want 2", got)
+	}
+	if got := len(parkedBefore(checkpoints, entries[2:])); got != 2 {
+		t.Errorf("it takes %d entries when the first is new, want 2", got)
+	}
+}
