@@ -34,8 +34,8 @@ func (p *pass) step(v *view, step *Step) Result {
 	v.changes = make([]Change, 0, 2)
 	var err error
 	switch {
-	case step.rewrite != nil:
-		err = v.rewrite(step.address.VersionIDs, step.rewrite, &result)
+	case step.rewrites != nil:
+		err = v.rewrite(step.address.VersionIDs, step.rewrites, &result)
 	case step.entry == nil:
 		v.settle(afterRewrite)
 		result.Outcome, result.Reason = Duplicate, "the master is right"

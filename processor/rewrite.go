@@ -10,39 +10,41 @@ import (
 	"mongo-processor/object"
 )
 
+// RewriteFunc returns what a document should be, or nil for no document.
+// stored is nil if there is none. It may be called more than once.
+type RewriteFunc func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error)
+
 // Rewriting says what one document should be: a version, or the master if VersionID is "".
 type Rewriting struct {
 	VersionID string
 	To        RewriteFunc
 }
 
+// Rewrite makes a step that makes one document so: a version, or the master if
+// versionID is "". It settles the master and follows the change-stream rules
+// like a put or a delete, but asks the mode nothing.
+func Rewrite(bucket, name, versionID string, to RewriteFunc) Step {
+	return RewriteAll(bucket, name, []Rewriting{{versionID, to}})
+}
+
 // RewriteAll is Rewrite for several documents of one object, each named once.
 // The versions change in the order given, and then the master, in one write
-// however many versions come and go. The functions are called in the order
-// given. The step is not safe for concurrent use.
+// however many versions come and go. The functions are called in the order given.
 func RewriteAll(bucket, name string, documents []Rewriting) Step {
 	step := Settle(bucket, name)
-	if len(documents) == 0 {
-		return step
-	}
 	for _, document := range documents {
 		step.address.VersionIDs = append(step.address.VersionIDs, document.VersionID)
-	}
-	// Each run of the step calls this once for every address, in order.
-	calls := 0
-	step.rewrite = func(b *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
-		calls++
-		return documents[(calls-1)%len(documents)].To(b, stored)
+		step.rewrites = append(step.rewrites, document.To)
 	}
 	return step
 }
 
-func (v *view) rewrite(versionIDs []string, to RewriteFunc, result *Result) error {
+func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) error {
 	wants, failures := make([]*object.Metadata, len(versionIDs)), make([]error, len(versionIDs))
 	result.Outcome, result.Reason = Ignored, "no such document is stored"
 	for i, versionID := range versionIDs {
 		stored := v.get(versionID)
-		wants[i], failures[i] = to(v.bucket, stored)
+		wants[i], failures[i] = to[i](v.bucket, stored)
 		switch want := wants[i]; {
 		case want != nil && !identical(want, stored):
 			result.Outcome, result.Reason = Written, ""

@@ -10,9 +10,9 @@ import (
 type Step struct {
 	address object.Address
 	// At most one of these is set; with none, the step only settles the master.
-	err     error
-	entry   *object.Entry
-	rewrite RewriteFunc
+	err      error
+	entry    *object.Entry
+	rewrites []RewriteFunc
 }
 
 // Read makes a step of a Kafka record's value; nil is a null value. It is the
@@ -26,19 +26,6 @@ func Read(value []byte) Step {
 	if bad, ok := errors.AsType[*object.BadEntryError](err); ok {
 		step.address = bad.Address
 	}
-	return step
-}
-
-// RewriteFunc returns what a document should be, or nil for no document.
-// stored is nil if there is none. It may be called more than once.
-type RewriteFunc func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error)
-
-// Rewrite makes a step that makes one document so: a version, or the master if
-// versionID is "". It settles the master and follows the change-stream rules
-// like a put or a delete, but asks the mode nothing.
-func Rewrite(bucket, name, versionID string, to RewriteFunc) Step {
-	step := Settle(bucket, name)
-	step.address.VersionIDs, step.rewrite = []string{versionID}, to
 	return step
 }
 

@@ -18,6 +18,7 @@ const (
 	// conflictPatience outlasts the minute for which MongoDB lets a dead
 	// writer's transaction keep its locks, and its 30 s between clean-ups.
 	conflictPatience = 100 * time.Second
+	settleWithin     = 2 * time.Second
 )
 
 // ApplyAll applies items in order, for a command that is not a worker: in one
@@ -27,6 +28,7 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 	results := make([]processor.Result, 0, len(items))
 	size := NewSize(len(items))
 	asked, progress := len(items), time.Now()
+	defer func() { w.settleLeft(ctx, items) }()
 	for len(items) > 0 {
 		b := Batch{Items: items[:min(len(items), size.Entries())], TakeTurn: size.Contended()}
 		doubts := 0
@@ -55,6 +57,19 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 		}
 	}
 	return results, nil
+}
+
+// settleLeft makes one attempt, even after an interrupt, at the masters that
+// committed batches left unsettled: a command has no checkpoint to remember them.
+func (w *Writer) settleLeft(ctx context.Context, left []*Item) {
+	first := slices.IndexFunc(left, func(item *Item) bool { return item.settles })
+	if first < 0 {
+		return
+	}
+	_ = sink.Within(context.WithoutCancel(ctx), settleWithin, func(ctx context.Context) error { // the caller has the first error
+		_, err := w.Apply(ctx, Batch{Items: left[first:]}, func(_ context.Context, err error) error { return err })
+		return err
+	})
 }
 
 // outageError reads as one line of MongoDB's own words.

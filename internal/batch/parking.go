@@ -19,6 +19,11 @@ import (
 // allows for the clocks of two sites.
 const bucketAgeMargin = time.Hour
 
+// PredatesBucket reports whether a waiting entry must be kept out of a bucket created at the given time.
+func PredatesBucket(entry *parked.Entry, created time.Time) bool {
+	return entry.State == parked.Waiting && entry.RecordTime.Unix() > 0 && created.Sub(entry.RecordTime) > bucketAgeMargin
+}
+
 // holdBack parks the steps that must not apply yet, though their bucket exists:
 // new entries behind waiting ones, and waiting ones meant for an earlier bucket.
 func (a *attempt) holdBack(ctx context.Context, reader *sink.Reader) error {
@@ -53,7 +58,7 @@ func (a *attempt) holdBack(ctx context.Context, reader *sink.Reader) error {
 		switch sent := item.Record.Timestamp; {
 		case item.Parked == nil && queued:
 			a.steps[i] = item.Step.Park(fmt.Errorf("the entry %w %q", parked.ErrQueued, bucket))
-		case item.Parked != nil && item.Parked.State == parked.Waiting && sent.Unix() > 0 && since.Sub(sent) > bucketAgeMargin:
+		case item.Parked != nil && PredatesBucket(item.Parked, since):
 			a.steps[i] = item.Step.Park(fmt.Errorf("the entry was sent at %s and bucket %q was created at %s, so it %w",
 				sent.UTC().Format(time.RFC3339), bucket, since.UTC().Format(time.RFC3339), parked.ErrEarlierBucket))
 		}

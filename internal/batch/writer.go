@@ -125,7 +125,7 @@ func (a *attempt) agreeOnHistory(ctx context.Context, coverage *sink.Coverage) e
 	a.keepsHistory = wanted || coverage != nil && a.options.FollowHistory
 	switch {
 	case wanted && coverage == nil:
-		return a.sink.SetCoverage(ctx, &sink.Coverage{Since: time.Now(), Retention: a.options.History})
+		return a.history.SetUp(ctx, a.options.History)
 	case !a.keepsHistory && coverage != nil:
 		a.options.Log.Warn("history.retention is not set, so the sink's history ends here: no rollback can reach back past now")
 		return a.sink.SetCoverage(ctx, nil)

@@ -111,18 +111,8 @@ func (r *Replay) applyPending(ctx context.Context, attempts []*attempt) error {
 		}
 	}
 	results, err := r.apply(ctx, items)
-	var written []sink.Object
 	for i, result := range results {
 		attempts[i].result = r.describe(attempts[i].entry(), result)
-		if len(result.Changes) > 0 {
-			written = append(written, sink.Object{Bucket: result.Address.Bucket, Name: result.Address.Name})
-		}
-	}
-	if errors.Is(err, parked.ErrChanged) && len(written) > 0 {
-		// The transaction that failed may have been due to settle their masters.
-		if _, err := r.apply(ctx, batch.Settling(written)); err != nil {
-			return err
-		}
 	}
 	return err
 }
