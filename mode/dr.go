@@ -102,6 +102,9 @@ func (d DR) KeepLocalized(want, stored *object.Metadata) *object.Metadata {
 	return want.With(kept...)
 }
 
+// RemoteLocations names, sorted, the locations whose data is still at production.
+func (d DR) RemoteLocations() []string { return d.Locations.Remote() }
+
 func (d DR) isRemote(stored *object.Metadata) bool {
 	return d.Locations.IsRemote(stored.Text("dataStoreName"))
 }

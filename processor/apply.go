@@ -61,7 +61,7 @@ func (r *Result) reached(versionID string) {
 	}
 }
 
-func (p *pass) put(v *view, e *object.Entry, result *Result) (err error) {
+func (p *pass) put(v *view, e *object.Entry, result *Result) error {
 	var stored *object.Metadata
 	var at string
 	if p.Mode.NeedsExisting(e, v.bucket) {
@@ -69,15 +69,12 @@ func (p *pass) put(v *view, e *object.Entry, result *Result) (err error) {
 		stored, at = v.findForPut(e, target), target.VersionID
 	}
 	changed := p.Mode.ChangedContent(e, stored)
+	document, at, err := p.document(e, v.bucket, stored, at, changed.Content)
+	if err != nil {
+		return err
+	}
 	result.Outcome, result.Reason = Duplicate, changed.Reason
-	document := stored
-	if stored == nil || len(changed.Content) > 0 {
-		if stored != nil {
-			document = p.Mode.Merge(e, stored)
-		} else if document, at, err = p.Mode.NewObject(e, v.bucket); err != nil {
-			return err
-		}
-		document = p.finish(document, stored, v.bucket, e.Name, changed.Content)
+	if document != stored {
 		v.set(Change{VersionID: at, After: document})
 		result.Outcome = Written
 	}
@@ -101,15 +98,6 @@ func (v *view) findForPut(e *object.Entry, target mode.Target) *object.Metadata 
 	default:
 		return nil // the key was overwritten in place
 	}
-}
-
-// finish applies what holds for every write, first or merged.
-func (p *Processor) finish(document, stored *object.Metadata, b *object.Bucket, name string, content []string) *object.Metadata {
-	return document.With(
-		object.Field{Name: "key", Value: rawdoc.String(name)},
-		object.Field{Name: "traceContext"},
-		object.Field{Name: "replicationInfo", Value: p.replicationInfo(b, name, stored, content)},
-	)
 }
 
 func (p *pass) delete(v *view, e *object.Entry, result *Result) error {

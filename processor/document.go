@@ -1,7 +1,7 @@
 package processor
 
 import (
-	"mongo-processor/mode"
+	"mongo-processor/internal/rawdoc"
 	"mongo-processor/object"
 )
 
@@ -9,21 +9,28 @@ import (
 // that is nil, else a merge, or stored itself if the put brings nothing. It is
 // for a RewriteFunc, which chooses the address and what counts as stored.
 func (p *Processor) Document(e *object.Entry, b *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
-	decider := p.Mode
-	if decider == nil {
-		decider = mode.Ingestion{}
-	}
-	content := decider.ChangedContent(e, stored).Content
+	complete := p.withDefaults()
+	document, _, err := complete.document(e, b, stored, master, complete.Mode.ChangedContent(e, stored).Content)
+	return document, err
+}
+
+// document also returns the address: where stored was found, unless this is a first write.
+func (p *Processor) document(e *object.Entry, b *object.Bucket, stored *object.Metadata, at string, content []string) (*object.Metadata, string, error) {
+	var document *object.Metadata
 	switch {
 	case stored == nil:
-		first, _, err := decider.NewObject(e, b)
-		if err != nil {
-			return nil, err
+		var err error
+		if document, at, err = p.Mode.NewObject(e, b); err != nil {
+			return nil, "", err
 		}
-		return p.finish(first, nil, b, e.Name, content), nil
 	case len(content) == 0:
-		return stored, nil
+		return stored, at, nil
 	default:
-		return p.finish(decider.Merge(e, stored), stored, b, e.Name, content), nil
+		document = p.Mode.Merge(e, stored)
 	}
+	return document.With(
+		object.Field{Name: "key", Value: rawdoc.String(e.Name)},
+		object.Field{Name: "traceContext"},
+		object.Field{Name: "replicationInfo", Value: p.replicationInfo(b, e.Name, stored, content)},
+	), at, nil
 }

@@ -64,10 +64,7 @@ var ErrNoBucket = errors.New("has no record in __metastore")
 // It reads the bucket records once, and each bucket once. Objects whose
 // decisions turn out to need older versions share a further read.
 func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]Result, error) {
-	run := pass{Processor: *p, steps: steps, results: make([]Result, len(steps))}
-	if run.Mode == nil {
-		run.Mode = mode.Ingestion{}
-	}
+	run := pass{Processor: p.withDefaults(), steps: steps, results: make([]Result, len(steps))}
 	byBucket := map[string][]int{}
 	for i, step := range steps {
 		if step.err != nil {
@@ -98,6 +95,14 @@ func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]R
 		run.park(indexes, fmt.Errorf("bucket %q %w", name, ErrNoBucket))
 	}
 	return run.results, nil
+}
+
+func (p *Processor) withDefaults() Processor {
+	complete := *p
+	if complete.Mode == nil {
+		complete.Mode = mode.Ingestion{}
+	}
+	return complete
 }
 
 // pass is one call of Process.
