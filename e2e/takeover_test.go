@@ -186,6 +186,23 @@ func TestARebalanceAndASignalDuringAMongoDBOutageTakeSeconds(t *testing.T) {
 	}
 }
 
+func TestAWorkerStoppedInMidRebalanceLeavesTheGroup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2)
+	s.patch(`{"kafka": {"consumerParams": {"session.timeout.ms": 120000}}}`)
+	// The rebalance waits for this one.
+	frozen := s.startAssigned()
+	frozen.Signal(syscall.SIGSTOP)
+	joining := s.start("run")
+	testenv.Eventually(t, patience, "the join", func() bool {
+		groups, err := s.topic.Admin.DescribeGroups(t.Context(), s.topic.Group)
+		return err == nil && len(groups[s.topic.Group].Members) == 2
+	})
+	stopCleanly(t, joining)
+	frozen.Signal(syscall.SIGCONT)
+	s.topic.WaitForMembers(t, windDownWithin, 1)
+}
+
 // breakKafka makes a kfake hang up on, or if silent ignore, every request while the switch is on.
 func (s *site) breakKafka(silent bool) *atomic.Bool {
 	var down atomic.Bool

@@ -76,9 +76,7 @@ func (w *Worker) participate(ctx context.Context) error {
 	if ctx.Err() != nil {
 		reason = ctx.Err()
 	}
-	m.leave(connection, errors.Is(reason, sink.ErrHeld))
-	abandon()
-	m.client.Close()
+	m.leave(abandon, errors.Is(reason, sink.ErrHeld))
 	return reason
 }
 
@@ -138,18 +136,32 @@ func (m *member) release(commit bool) {
 	}
 }
 
-// leave quits the group. A static member normally stays in it, to get its
-// partitions back after a restart; for good makes it go too.
-func (m *member) leave(ctx context.Context, forGood bool) {
-	ctx, cancel := context.WithTimeout(ctx, leaveWithin)
+// leave quits the group and closes the client, whose connections hangUp ends. A
+// static member normally stays in the group, to get its partitions back after a
+// restart; forGood makes it go too.
+func (m *member) leave(hangUp func(), forGood bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveWithin)
 	defer cancel()
-	// If either fails, the session's timeout has the same effect.
-	_ = m.client.LeaveGroupContext(ctx)
-	if instance := m.cfg.Kafka.Consumer.InstanceID; forGood && instance != "" {
-		request := kmsg.NewPtrLeaveGroupRequest()
-		request.Group, request.Members = m.cfg.GroupID, []kmsg.LeaveGroupRequestMember{{InstanceID: &instance}}
-		_, _ = request.RequestWith(ctx, m.admin)
+	// In mid-rebalance this waits for the join, which can take a session's timeout.
+	stuck := m.client.LeaveGroupContext(ctx) != nil
+	id, _ := m.client.GroupMetadata()
+	hangUp()
+	m.client.Close()
+
+	var leaving kmsg.LeaveGroupRequestMember
+	switch instance := m.cfg.Kafka.Consumer.InstanceID; {
+	case instance != "" && forGood:
+		leaving.InstanceID = &instance
+	case instance == "" && stuck && id != "":
+		leaving.MemberID = id // else the group would give it partitions
+	default:
+		return
 	}
+	ctx, cancel = context.WithTimeout(context.Background(), leaveWithin/2)
+	defer cancel()
+	request := kmsg.NewPtrLeaveGroupRequest()
+	request.Group, request.MemberID, request.Members = m.cfg.GroupID, leaving.MemberID, []kmsg.LeaveGroupRequestMember{leaving}
+	_, _ = request.RequestWith(ctx, m.admin) // if it fails, the session's timeout has the same effect
 }
 
 // poll waits for room, then moves what has been fetched into the queues.
