@@ -180,7 +180,7 @@ func Default() *Config {
 		MongoDB:  MongoDB{Hosts: []string{"localhost:27017"}, Database: defaultDatabase, WriteConcern: majority},
 		LogLevel: slog.LevelInfo,
 		Backoff:  Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second, Factor: 1.5, Jitter: 0.1},
-		Batch:    Batch{MaxEntries: 2000, MaxBytes: 8 << 20},
+		Batch:    Batch{MaxEntries: 10_000, MaxBytes: 12 << 20},
 		CircuitBreaker: CircuitBreaker{
 			NominalInterval: time.Minute, TrippedInterval: time.Minute, StabilizingInterval: time.Minute,
 			StabilizeAfter: 2,

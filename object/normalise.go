@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -46,8 +47,7 @@ var (
 		{Name: "originOp", Value: emptyText},
 		{Name: "md-model-version", Value: rawdoc.Int(modelVersion)},
 	}
-	defaultsSize = rawdoc.Size(defaults)
-	defaultBits  = func() map[string]uint32 {
+	defaultBits = func() map[string]uint32 {
 		bits := map[string]uint32{}
 		for i, field := range defaults {
 			bits[field.Name] = 1 << i
@@ -55,6 +55,8 @@ var (
 		return bits
 	}()
 )
+
+var scratchSpace = sync.Pool{New: func() any { return new(make([]byte, 16<<10)) }}
 
 // sent is a put's metadata after one pass over it.
 type sent struct {
@@ -69,7 +71,10 @@ type sent struct {
 // normalise checks a put's metadata and fills in its defaults.
 func normalise(raw bson.Raw) sent {
 	s := sent{metadata: &Metadata{}}
-	doc := rawdoc.Open(len(raw) + defaultsSize + 64)
+	// Built in scratch space, since it is kept while the entry is queued and its size is not known yet.
+	scratch, _ := scratchSpace.Get().(*[]byte)
+	defer scratchSpace.Put(scratch)
+	doc := (*scratch)[:4]
 	var present uint32
 	var created, modified bson.RawValue
 	for name, value := range rawdoc.Fields(raw) {
@@ -117,7 +122,7 @@ func normalise(raw bson.Raw) sent {
 			doc = rawdoc.Append(doc, field.Name, field.Value)
 		}
 	}
-	s.metadata.raw = rawdoc.Close(doc)
+	s.metadata.raw = bytes.Clone(rawdoc.Close(doc))
 	return s
 }
 

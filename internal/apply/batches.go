@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/batch"
 	"mongo-processor/internal/jsonlines"
 	"mongo-processor/object"
 	"mongo-processor/processor"
@@ -40,7 +41,7 @@ func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-ch
 		var lingered <-chan time.Time
 		for isDue := false; ; {
 			fill, hand := lines, batches
-			if next.end != nil || len(next.steps) >= limits.MaxEntries || next.bytes >= limits.MaxBytes {
+			if next.end != nil || len(next.steps) >= batch.Fitting(limits.MaxEntries, 0) || next.bytes >= limits.MaxBytes {
 				fill = nil
 			} else if !isDue {
 				hand = nil

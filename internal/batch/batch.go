@@ -63,6 +63,8 @@ type Batch struct {
 type Applied struct {
 	// Results parallel the items.
 	Results []processor.Result
+	// Buckets is how many the batch named.
+	Buckets int
 	// Unsettled must go into a further batch, by Settling. A worker's are on its first checkpoint too.
 	Unsettled []sink.Object
 }

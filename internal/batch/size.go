@@ -19,6 +19,18 @@ const (
 	LongConflict = 400 * time.Millisecond
 )
 
+const (
+	// usualEntries is enough to hide a transaction's fixed cost. More only holds locks and memory for longer.
+	usualEntries = 2500
+	// EntriesPerBucket hides the cost of each bucket's own query, which is that of about five entries.
+	EntriesPerBucket = 10
+)
+
+// Fitting is the size of batch, up to maxEntries, that suits a stream spread over so many buckets.
+func Fitting(maxEntries, buckets int) int {
+	return min(maxEntries, max(usualEntries, EntriesPerBucket*buckets))
+}
+
 // Size adapts the size of a writer's batches to what gets committed: it halves
 // when work is thrown away, and doubles back. It is not safe for concurrent use.
 type Size struct {

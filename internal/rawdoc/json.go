@@ -203,7 +203,7 @@ func (c *converter) array() error {
 			return err
 		}
 	}
-	c.out = closeAt(c.out, start)
+	c.out = CloseAt(c.out, start)
 	return nil
 }
 
@@ -225,7 +225,7 @@ func (c *converter) object() (bson.Type, error) {
 			return 0, err
 		}
 	}
-	c.out = closeAt(c.out, start)
+	c.out = CloseAt(c.out, start)
 	if names.mayRepeat {
 		c.out = append(c.out[:start], LastWins(c.out[start:])...)
 	}

@@ -42,8 +42,15 @@ func cut(src []byte) (name []byte, value bson.RawValue, rest []byte, ok bool) {
 	if end < 1 {
 		return nil, value, nil, false
 	}
-	read, rest, ok := bsoncore.ReadValue(src[end+1:], bsoncore.Type(src[0]))
-	return src[1:end], bson.RawValue{Type: bson.Type(read.Type), Value: read.Data}, rest, ok
+	kind, body := bson.Type(src[0]), src[end+1:]
+	// Most of metadata is strings, which are worth a short cut.
+	if kind == bson.TypeString && len(body) > 4 {
+		if size := 4 + int(binary.LittleEndian.Uint32(body)); size > 4 && size <= len(body) {
+			return src[1:end], bson.RawValue{Type: kind, Value: body[:size]}, body[size:], true
+		}
+	}
+	read, rest, ok := bsoncore.ReadValue(body, bsoncore.Type(kind))
+	return src[1:end], bson.RawValue{Type: kind, Value: read.Data}, rest, ok
 }
 
 // Get returns a field of doc, or the zero value.
@@ -179,9 +186,10 @@ func Append[Name string | []byte](doc []byte, name Name, value bson.RawValue) []
 }
 
 // Close ends a document that Open started.
-func Close(doc []byte) []byte { return closeAt(doc, 0) }
+func Close(doc []byte) []byte { return CloseAt(doc, 0) }
 
-func closeAt(buf []byte, start int) []byte {
+// CloseAt ends a document or an array whose length belongs at start.
+func CloseAt(buf []byte, start int) []byte {
 	buf = append(buf, 0)
 	binary.LittleEndian.PutUint32(buf[start:], uint32(len(buf)-start))
 	return buf

@@ -61,26 +61,16 @@ const (
 var passingCodes = []int{6, 7, 46, 50, 64, 89, 91, 117, 133, 134, 189, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436}
 
 func hasCode(err error, codes ...int) bool {
-	if server, ok := errors.AsType[mongo.ServerError](err); ok && slices.ContainsFunc(codes, server.HasErrorCode) {
-		return true
-	}
-	_, failure := writeFailure(err)
-	return failure != nil && slices.Contains(codes, failure.Code)
+	server, ok := errors.AsType[mongo.ServerError](err)
+	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
 }
 
-// writeFailure returns the failed write of a bulk and its index, or -1 if
-// MongoDB did not say which it was.
-func writeFailure(err error) (int, *mongo.WriteError) {
-	if bulk, ok := errors.AsType[mongo.BulkWriteException](err); ok && len(bulk.WriteErrors) > 0 {
-		return bulk.WriteErrors[0].Index, &bulk.WriteErrors[0].WriteError
+// writeFailure returns the write of a command that failed, or nil if MongoDB did not name one.
+func writeFailure(err error) *mongo.WriteError {
+	if writes, ok := errors.AsType[mongo.WriteException](err); ok && len(writes.WriteErrors) > 0 {
+		return &writes.WriteErrors[0]
 	}
-	if bulk, ok := errors.AsType[mongo.ClientBulkWriteException](err); ok {
-		for index, failure := range bulk.WriteErrors {
-			return index, &failure // an ordered bulk stops at its first
-		}
-		return -1, bulk.WriteError
-	}
-	return -1, nil
+	return nil
 }
 
 // IsConflict reports whether a transaction lost to another writer, or was ended
@@ -103,7 +93,7 @@ func isDocumentsFault(err error) bool {
 	if hasCode(err, codeDuplicateKey) {
 		return !isTakenID(err) // some other unique index
 	}
-	if _, failure := writeFailure(err); failure != nil && failure.Code == codeBadValue {
+	if failure := writeFailure(err); failure != nil && failure.Code == codeBadValue {
 		return true
 	}
 	return hasCode(err, codeValidationFailure, codeObjectTooLarge, codeUpdatedTooLarge, codeOverflow, codeInvalidNamespace,

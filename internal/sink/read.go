@@ -53,12 +53,15 @@ func (r *Reader) Buckets(ctx context.Context, names []string) ([]bson.Raw, error
 		}
 	}
 	if len(unread) > 0 {
-		found, err := All[bson.Raw](ctx, r.sink.DB.Collection(Metastore), bson.D{{Key: "_id", Value: In(unread)}})
+		cursor, err := r.sink.DB.Collection(Metastore).Find(ctx, bson.D{{Key: "_id", Value: In(unread)}}, options.Find().SetBatchSize(wholeReply))
 		if err != nil {
 			return nil, err
 		}
-		for _, record := range found {
-			r.records[rawdoc.Text(rawdoc.Get(record, "_id"))] = record
+		for cursor.Next(ctx) {
+			r.records[rawdoc.Text(rawdoc.Get(cursor.Current, "_id"))] = slices.Clone(cursor.Current)
+		}
+		if err := cursor.Err(); err != nil {
+			return nil, err
 		}
 	}
 	var records []bson.Raw

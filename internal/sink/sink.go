@@ -39,6 +39,7 @@ type Sink struct {
 
 	address      string
 	usesTLS      bool
+	writeConcern bson.RawValue
 	hasBulkWrite atomic.Bool
 	// cannotJoin is set once MongoDB has refused the query that probes many ranges.
 	cannotJoin atomic.Bool
@@ -67,7 +68,7 @@ func Connect(ctx context.Context, cfg config.MongoDB, writer string) (*Sink, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach MongoDB at %s: %w", cfg.Address(), err)
 	}
-	s := &Sink{DB: client.Database(cfg.Database), address: cfg.Address(), usesTLS: opts.TLSConfig != nil}
+	s := &Sink{DB: client.Database(cfg.Database), address: cfg.Address(), usesTLS: opts.TLSConfig != nil, writeConcern: spell(opts.WriteConcern)}
 	if err := s.greet(ctx); err != nil {
 		s.Close()
 		return nil, err

@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/processor"
@@ -74,25 +72,25 @@ func (s *Sink) send(ctx context.Context, writes []write, pinpoint bool) ([]write
 	runs := splitRuns(writes, pinpoint)
 	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs)
 	if tooMany && s.hasBulkWrite.Load() && !pinpoint {
-		err := s.writeMixed(ctx, writes)
+		failed, err := s.execute(ctx, s.mixed(), writes)
 		if hasCode(err, codeCommandNotFound, codeCommandNotSupported) {
 			// MongoDB 8.0 lacks the command until its feature compatibility version is raised.
 			s.hasBulkWrite.Store(false)
 			err = errors.Join(ErrConflict, err)
 		}
-		return writes, err
+		return failed, err
 	}
 	for _, run := range runs {
 		// A stored document can be older than its collection's validator. Writing it
 		// back as it is breaks no rule anew, so it need not cost an entry.
 		unvalidated := pinpoint && run[0].collides && !s.mustValidate.Load()
-		err := s.writeRun(ctx, run, unvalidated)
+		failed, err := s.execute(ctx, s.singleKind(&run[0], unvalidated), run)
 		if unvalidated && hasCode(err, codeUnauthorized) {
 			s.mustValidate.Store(true)
 			err = errors.Join(ErrConflict, err)
 		}
 		if err != nil {
-			return run, err
+			return failed, err
 		}
 	}
 	return nil, nil
@@ -118,9 +116,8 @@ func (s *Sink) guard(ctx context.Context, guards []bson.Raw) error {
 	return nil
 }
 
-// splitRuns cuts the writes wherever the bucket or the kind changes. After a
-// refusal the driver would go on to the next kind of a mixed bulk, and report
-// only that the transaction had gone. With pinpoint, collisions go apart too.
+// splitRuns cuts the writes wherever the bucket or the kind changes. With
+// pinpoint, collisions go apart too.
 func splitRuns(writes []write, pinpoint bool) [][]write {
 	var runs [][]write
 	start := 0
@@ -133,77 +130,11 @@ func splitRuns(writes []write, pinpoint bool) [][]write {
 	return runs
 }
 
-func (w *write) document() bson.Raw {
-	value := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: w.after.BSON()}
-	return rawdoc.Document(rawdoc.Field{Name: "_id", Value: rawdoc.String(w.id)}, rawdoc.Field{Name: "value", Value: value}).Value
-}
-
-// filter matches the document to replace or delete. Without a transaction to
-// detect another service's write, it matches only what was read.
-func (s *Sink) filter(w *write) bson.Raw {
-	fields := []rawdoc.Field{{Name: "_id", Value: rawdoc.String(w.id)}}
-	if s.Standalone && w.before.Live("") != nil {
-		read := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: w.before.BSON()}
-		fields = append(fields, rawdoc.Field{Name: "value", Value: rawdoc.Document(rawdoc.Field{Name: "$eq", Value: read})})
-	}
-	return rawdoc.Document(fields...).Value
-}
-
-func (s *Sink) writeRun(ctx context.Context, run []write, unvalidated bool) error {
-	models := make([]mongo.WriteModel, len(run))
-	for i := range run {
-		switch w := &run[i]; w.kind() {
-		case insertion:
-			models[i] = &mongo.InsertOneModel{Document: w.document()}
-		case replacement:
-			models[i] = &mongo.ReplaceOneModel{Filter: s.filter(w), Replacement: w.document()}
-		case deletion:
-			models[i] = &mongo.DeleteOneModel{Filter: s.filter(w)}
-		}
-	}
-	opts := options.BulkWrite()
-	if unvalidated {
-		opts.SetBypassDocumentValidation(true)
-	}
-	result, err := s.DB.Collection(run[0].bucket).BulkWrite(ctx, models, opts)
-	if err != nil {
-		return err
-	}
-	return allMatched(len(run), result.InsertedCount+result.MatchedCount+result.DeletedCount)
-}
-
-func (s *Sink) writeMixed(ctx context.Context, writes []write) error {
-	models := make([]mongo.ClientBulkWrite, len(writes))
-	for i := range writes {
-		w := &writes[i]
-		models[i] = mongo.ClientBulkWrite{Database: s.DB.Name(), Collection: w.bucket}
-		switch w.kind() {
-		case insertion:
-			models[i].Model = &mongo.ClientInsertOneModel{Document: w.document()}
-		case replacement:
-			models[i].Model = &mongo.ClientReplaceOneModel{Filter: s.filter(w), Replacement: w.document()}
-		case deletion:
-			models[i].Model = &mongo.ClientDeleteOneModel{Filter: s.filter(w)}
-		}
-	}
-	result, err := s.DB.Client().BulkWrite(ctx, models)
-	if err != nil {
-		return err
-	}
-	return allMatched(len(writes), result.InsertedCount+result.MatchedCount+result.DeletedCount)
-}
-
-func allMatched(sent int, matched int64) error {
-	if int(matched) != sent {
-		return ErrConflict
-	}
-	return nil
-}
-
 // blame says which of the writes MongoDB refused, as closely as err does.
 func blame(writes []write, err error) *RefusedError {
 	refused := &RefusedError{First: writes[0].first, Last: writes[0].last, Reason: Cause(err)}
-	if index, failure := writeFailure(err); index >= 0 && index < len(writes) {
+	if failure := writeFailure(err); failure != nil && failure.Index < len(writes) {
+		index := failure.Index
 		refused.First, refused.Last = writes[index].first, writes[index].last
 		refused.Reason = failure.Message
 		if len(failure.Details) > 0 {

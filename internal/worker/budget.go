@@ -9,7 +9,7 @@ import (
 
 // decompressedBytes is how much may be decompressed between two polls. The fetch
 // limits cannot bound it: a few kilobytes can hold hundreds of megabytes.
-const decompressedBytes = 16 << 20
+const decompressedBytes = 12 << 20
 
 var errOverBudget = errors.New("enough has been decompressed for one poll")
 

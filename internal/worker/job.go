@@ -28,6 +28,8 @@ type job struct {
 
 	maxEntries int
 	takeTurn   bool
+	// measured is set once the other lane has tried to run beside this job.
+	measured bool
 }
 
 // share is the records that a job takes from the front of one partition.
@@ -85,7 +87,7 @@ func (q *queue) take(ctx context.Context) (j *job) {
 }
 
 func (q *queue) plan() *job {
-	j := &job{maxEntries: q.size.Entries(), takeTurn: q.size.Contended()}
+	j := &job{maxEntries: min(batch.Fitting(q.limits.MaxEntries, q.buckets), q.size.Entries()), takeTurn: q.size.Contended()}
 	if j.takeTurn && len(q.inFlight) > 0 {
 		return nil // the lanes would only compete for the turn
 	}
@@ -114,11 +116,18 @@ func (q *queue) plan() *job {
 func (q *queue) fill(j *job, free []*partition) bool {
 	free = slices.DeleteFunc(slices.Clone(free), func(p *partition) bool { return len(p.records)+len(p.unsettled) == 0 })
 	slices.SortFunc(free, func(a, b *partition) int { return a.oldest().Compare(b.oldest()) })
+	if q.isBehind() && !j.takeTurn && len(q.inFlight) == 0 {
+		free = free[:min(len(free), (len(q.partitions)+1)/lanes)] // the rest are for the other lane
+	}
+	most := j.maxEntries
+	if !j.takeTurn {
+		most = q.overlap.limit(most, q.buckets)
+	}
 	entries, bytes, cutShort := 0, 0, false
 	for _, p := range free {
 		count := 0
 		for _, r := range p.records {
-			if entries == j.maxEntries || entries > 0 && bytes+r.size() > q.limits.MaxBytes {
+			if entries == most || entries > 0 && bytes+r.size() > q.limits.MaxBytes {
 				break
 			}
 			if q.isInFlight(r.object) {
@@ -131,7 +140,10 @@ func (q *queue) fill(j *job, free []*partition) bool {
 			j.shares = append(j.shares, share{partition: p, from: p.checkpoint, records: p.records[:count:count], unsettled: p.unsettled})
 		}
 	}
-	if len(j.shares) == 0 || cutShort && entries < min(worthALane, j.maxEntries) {
+	q.noteOverlap(entries, entries == most, cutShort)
+	// While the other lane keeps MongoDB busy, this one can wait for what is being fetched.
+	filling := entries < most && !cutShort && len(q.inFlight) > 0 && q.hasRoom() && q.isBehind()
+	if len(j.shares) == 0 || filling || cutShort && entries < min(worthALane, most) {
 		j.shares = nil
 		return false
 	}
@@ -142,6 +154,29 @@ func (q *queue) fill(j *job, free []*partition) bool {
 		}
 	}
 	return true
+}
+
+// noteOverlap learns, once for each job in flight, how much could be taken beside it.
+func (q *queue) noteOverlap(entries int, full, cutShort bool) {
+	if len(q.inFlight) == 0 || q.inFlight[0].measured || !full && !cutShort {
+		return
+	}
+	other := q.inFlight[0]
+	if other.measured = true; full {
+		q.overlap.missed()
+	} else {
+		q.overlap.met(len(other.objects), entries)
+	}
+}
+
+// isBehind reports whether Kafka is known to hold records that are not fetched yet.
+func (q *queue) isBehind() bool {
+	for _, p := range q.partitions {
+		if p.fetched < p.end {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *partition) oldest() time.Time {
@@ -194,6 +229,7 @@ func (q *queue) succeed(j *job, b batch.Batch, applied batch.Applied) {
 		}
 		j.shares[0].partition.unsettled = batch.Settling(applied.Unsettled)
 		q.size.Succeeded(len(b.Items))
+		q.buckets = applied.Buckets
 		q.release(j, j.drains)
 	})
 }

@@ -23,6 +23,8 @@ const (
 	// twentyfold. These bring about a batch from each partition.
 	fetchBytes          = 2 << 20
 	fetchPartitionBytes = 128 << 10
+	// recordsPerPoll leaves the rest of a fetch undecoded, at a third of the memory, until there is room.
+	recordsPerPoll = 1000
 	// fetchWait is how long a broker holds an empty fetch; a record ends the wait at once.
 	fetchWait = 500 * time.Millisecond
 	// leaveWithin bounds each farewell to Kafka, which an outage must not hold up.
@@ -169,7 +171,7 @@ func (m *member) poll() {
 	if a := m.assignment.Load(); a != nil {
 		a.queue.awaitRoom(m.ctx)
 	}
-	fetches := m.client.PollFetches(m.ctx)
+	fetches := m.client.PollRecords(m.ctx, recordsPerPoll)
 	m.budget.reset()
 	// No rebalance can come between the poll and here, so the records are this assignment's.
 	a := m.assignment.Load()

@@ -15,9 +15,6 @@ import (
 	"mongo-processor/processor"
 )
 
-// batchesAhead is how many batches are kept decoded: one for each lane, and the next.
-const batchesAhead = lanes + 1
-
 // queue holds the records that have been fetched and not yet committed, and
 // hands them to the lanes. It does no I/O.
 type queue struct {
@@ -32,7 +29,10 @@ type queue struct {
 	entries, bytes int
 	inFlight       []*job
 	size           *batch.Size
-	drain          drainState
+	// buckets is how many the last batch named.
+	buckets int
+	overlap overlap
+	drain   drainState
 }
 
 type partition struct {
@@ -85,9 +85,13 @@ func (q *queue) await(ctx context.Context, ready func() bool) {
 }
 
 func (q *queue) awaitRoom(ctx context.Context) {
-	q.await(ctx, func() bool {
-		return q.entries < batchesAhead*q.limits.MaxEntries && q.bytes < batchesAhead*q.limits.MaxBytes
-	})
+	q.await(ctx, q.hasRoom)
+}
+
+// hasRoom allows a batch for each lane, and a start on the next.
+func (q *queue) hasRoom() bool {
+	ahead := batch.Fitting(q.limits.MaxEntries, 0)
+	return q.entries < lanes*batch.Fitting(q.limits.MaxEntries, q.buckets)+ahead && q.bytes < lanes*q.limits.MaxBytes+q.limits.MaxBytes/2
 }
 
 func (q *queue) awaitEmpty(ctx context.Context) {

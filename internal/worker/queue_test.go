@@ -145,7 +145,7 @@ func TestDrainsGainOnNewEntriesButDoNotStarveThem(t *testing.T) {
 func TestPollingWaitsWhileTheQueueIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newTestQueue(t, 1, 1<<20)
-		for i := range batchesAhead {
+		for i := range lanes + 1 {
 			q.put(0, fmt.Sprint(i))
 		}
 		room := make(chan struct{}, 1)

@@ -1,0 +1,217 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"mongo-processor/internal/rawdoc"
+)
+
+// Bucket documents are sent as commands built here, byte by byte. The driver's
+// own bulk calls decode and re-encode each document, which cost a third of the process's time.
+
+const (
+	// commandBytes is where a command is closed. The driver copies it several times over.
+	commandBytes = 4 << 20
+	// commandWrites is below MongoDB's limit of 100,000.
+	commandWrites = 50_000
+)
+
+var commandBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// dialect is one way to spell a list of writes as a command.
+type dialect struct {
+	database *mongo.Database
+	// head starts the command, list names its array of writes, and tail follows that.
+	head []rawdoc.Field
+	list string
+	tail func() []rawdoc.Field
+	// element appends the fields of one write's element of the list.
+	element func(command []byte, w *write) []byte
+}
+
+// singleKind spells a run of one kind of write to one bucket, as any MongoDB understands it.
+func (s *Sink) singleKind(first *write, unvalidated bool) dialect {
+	d := dialect{database: s.DB, tail: func() []rawdoc.Field { return nil }}
+	var name string
+	switch first.kind() {
+	case insertion:
+		name, d.list, d.element = "insert", "documents", appendFields
+	case replacement:
+		name, d.list = "update", "updates"
+		d.element = func(command []byte, w *write) []byte { return appendDocument(s.appendFilter(command, "q", w), "u", w) }
+	case deletion:
+		name, d.list = "delete", "deletes"
+		d.element = func(command []byte, w *write) []byte {
+			return bsoncore.AppendInt32Element(s.appendFilter(command, "q", w), "limit", 1)
+		}
+	}
+	d.head = []rawdoc.Field{{Name: name, Value: rawdoc.String(first.bucket)}}
+	if unvalidated {
+		d.head = append(d.head, rawdoc.Field{Name: "bypassDocumentValidation", Value: rawdoc.Bool(true)})
+	}
+	return d
+}
+
+// mixed spells any writes as a bulkWrite.
+func (s *Sink) mixed() dialect {
+	var namespaces []bson.RawValue
+	var last string
+	return dialect{
+		database: s.DB.Client().Database("admin"),
+		head:     []rawdoc.Field{{Name: "bulkWrite", Value: rawdoc.Int(1)}, {Name: "errorsOnly", Value: rawdoc.Bool(true)}},
+		list:     "ops",
+		tail: func() []rawdoc.Field {
+			listed := rawdoc.Array(namespaces...)
+			namespaces, last = nil, ""
+			return []rawdoc.Field{{Name: "nsInfo", Value: listed}}
+		},
+		element: func(command []byte, w *write) []byte {
+			if w.bucket != last { // a plan keeps each bucket's writes together
+				last, namespaces = w.bucket, append(namespaces, rawdoc.Document(rawdoc.Field{Name: "ns", Value: rawdoc.String(s.DB.Name() + "." + w.bucket)}))
+			}
+			namespace := int32(len(namespaces) - 1)
+			switch w.kind() {
+			case insertion:
+				return appendDocument(bsoncore.AppendInt32Element(command, "insert", namespace), "document", w)
+			case replacement:
+				return appendDocument(s.appendFilter(bsoncore.AppendInt32Element(command, "update", namespace), "filter", w), "updateMods", w)
+			default:
+				return s.appendFilter(bsoncore.AppendInt32Element(command, "delete", namespace), "filter", w)
+			}
+		},
+	}
+}
+
+func appendFields(command []byte, w *write) []byte {
+	return bsoncore.AppendDocumentElement(bsoncore.AppendStringElement(command, "_id", w.id), "value", w.after.BSON())
+}
+
+func appendDocument(command []byte, name string, w *write) []byte {
+	start, command := bsoncore.AppendDocumentElementStart(command, name)
+	return rawdoc.CloseAt(appendFields(command, w), int(start))
+}
+
+// appendFilter matches the document to replace or delete. Without a transaction
+// to detect another service's write, it matches only what was read.
+func (s *Sink) appendFilter(command []byte, name string, w *write) []byte {
+	start, command := bsoncore.AppendDocumentElementStart(command, name)
+	command = bsoncore.AppendStringElement(command, "_id", w.id)
+	if s.Standalone && w.before.Live("") != nil {
+		read := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: w.before.BSON()}
+		command = rawdoc.Append(command, "value", rawdoc.Document(rawdoc.Field{Name: "$eq", Value: read}))
+	}
+	return rawdoc.CloseAt(command, int(start))
+}
+
+// execute makes the writes in order, and stops at the first that fails. It then
+// returns those of the command that failed, which the error's index counts in.
+func (s *Sink) execute(ctx context.Context, d dialect, writes []write) ([]write, error) {
+	buffer, _ := commandBuffers.Get().(*[]byte)
+	defer commandBuffers.Put(buffer)
+	for len(writes) > 0 {
+		sent := writes[:firstCommand(writes, s.Standalone)]
+		*buffer = s.appendCommand((*buffer)[:0], d, sent)
+		reply, err := d.database.RunCommand(ctx, bson.Raw(*buffer)).Raw()
+		if err == nil {
+			err = checkReply(reply, len(sent))
+		}
+		if err != nil {
+			return sent, err
+		}
+		writes = writes[len(sent):]
+	}
+	return nil, nil
+}
+
+// firstCommand returns how many of the writes one command takes: at least one.
+func firstCommand(writes []write, sendsBefore bool) int {
+	size := 0
+	for i := range writes {
+		w := &writes[i]
+		size += 2 * len(w.id)
+		if w.after != nil {
+			size += len(w.after.BSON())
+		}
+		if w.before != nil && sendsBefore {
+			size += len(w.before.BSON())
+		}
+		if i > 0 && size > commandBytes || i == commandWrites {
+			return i
+		}
+	}
+	return len(writes)
+}
+
+func (s *Sink) appendCommand(command []byte, d dialect, writes []write) []byte {
+	command = append(command, 0, 0, 0, 0)
+	for _, field := range d.head {
+		command = rawdoc.Append(command, field.Name, field.Value)
+	}
+	list, command := bsoncore.AppendArrayElementStart(command, d.list)
+	for i := range writes {
+		var start int32
+		start, command = bsoncore.AppendDocumentElementStart(command, strconv.Itoa(i))
+		command = rawdoc.CloseAt(d.element(command, &writes[i]), int(start))
+	}
+	command = rawdoc.CloseAt(command, int(list))
+	for _, field := range d.tail() {
+		command = rawdoc.Append(command, field.Name, field.Value)
+	}
+	if s.Standalone { // else the commit carries it
+		command = rawdoc.Append(command, "writeConcern", s.writeConcern)
+	}
+	return rawdoc.Close(command)
+}
+
+// spell returns a write concern as a command carries it.
+func spell(concern *writeconcern.WriteConcern) bson.RawValue {
+	w, journal := rawdoc.Field{Name: "w"}, rawdoc.Field{Name: "j"}
+	switch members := concern.W.(type) {
+	case int:
+		w.Value = rawdoc.Int(int32(members))
+	case string:
+		w.Value = rawdoc.String(members)
+	}
+	if concern.Journal != nil {
+		journal.Value = rawdoc.Bool(*concern.Journal)
+	}
+	return rawdoc.Document(w, journal)
+}
+
+// checkReply finds what the driver does not: a failed write of a bulkWrite, and
+// a filter that matched nothing.
+func checkReply(reply bson.Raw, sent int) error {
+	var counts struct {
+		Written  int `bson:"n"`
+		Inserted int `bson:"nInserted"`
+		Matched  int `bson:"nMatched"`
+		Deleted  int `bson:"nDeleted"`
+		Cursor   struct {
+			Failures []struct {
+				Index   int      `bson:"idx"`
+				Code    int      `bson:"code"`
+				Message string   `bson:"errmsg"`
+				Details bson.Raw `bson:"errInfo"`
+			} `bson:"firstBatch"`
+		} `bson:"cursor"`
+	}
+	if err := bson.Unmarshal(reply, &counts); err != nil {
+		return fmt.Errorf("read MongoDB's reply: %w", err)
+	}
+	if failures := counts.Cursor.Failures; len(failures) > 0 {
+		f := failures[0]
+		return mongo.WriteException{WriteErrors: mongo.WriteErrors{{Index: f.Index, Code: f.Code, Message: f.Message, Details: f.Details}}}
+	}
+	if counts.Written+counts.Inserted+counts.Matched+counts.Deleted != sent {
+		return ErrConflict
+	}
+	return nil
+}
