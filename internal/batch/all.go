@@ -30,7 +30,7 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 	asked, progress := len(items), time.Now()
 	defer func() { w.settleLeft(ctx, items) }()
 	for len(items) > 0 {
-		b := Batch{Items: items[:min(len(items), size.Entries())], TakeTurn: size.Contended()}
+		b := Batch{Items: items[:min(len(items), size.Entries())]}
 		doubts := 0
 		applied, err := w.Apply(ctx, b, func(ctx context.Context, err error) error {
 			if doubts++; doubts > commitPatience {

@@ -55,8 +55,6 @@ type Batch struct {
 	// Advances fence the batch and move its partitions on. A batch with any is a
 	// worker's, and obeys the hold.
 	Advances []sink.Advance
-	// TakeTurn waits for other writers that do, instead of racing them.
-	TakeTurn bool
 }
 
 // Applied is a committed batch.

@@ -130,18 +130,3 @@ func TestATransactionWhoseAbortWasLostDoesNotHoldUpTheOtherWriters(t *testing.T)
 	fail.Off()
 	want(t, "the outcome", r.applyBy(r.newWriter(), r.items(b.entries("a", "put2")...)), "written")
 }
-
-func TestWritersThatTakeTurnsDoNotOverlap(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	b := r.addBucket("photos", object.V1)
-	inTurn := func(w *writer, name string) error {
-		_, err := w.Apply(t.Context(), batch.Batch{Items: r.items(b.entries(name, "put1")...), TakeTurn: true}, nil)
-		return err
-	}
-	rival := r.newWriter()
-	r.writer.meanwhile = func() { wantError(t, inTurn(rival, "b"), sink.ErrNotOurTurn) }
-	r.check(inTurn(r.writer, "a"))
-	r.check(inTurn(rival, "b"))
-	want(t, "documents", r.count(b.name), 4)
-}

@@ -8,10 +8,6 @@ import (
 )
 
 const (
-	// turnsFor is how long a writer takes turns after a conflict, before it tries without.
-	turnsFor = 5 * time.Second
-	// turnPoll is how often a writer asks for its turn. Asking costs a few small round trips.
-	turnPoll = 8 * time.Millisecond
 	// A conflict is waited out for longer each time, up to maxConflictWait.
 	minConflictWait = 2 * time.Millisecond
 	maxConflictWait = 500 * time.Millisecond
@@ -36,8 +32,7 @@ func Fitting(maxEntries, buckets int) int {
 type Size struct {
 	max, entries int
 	// conflicts counts those since the last commit.
-	conflicts  int
-	turnsUntil time.Time
+	conflicts int
 }
 
 // NewSize returns a size that starts at its maximum.
@@ -45,9 +40,6 @@ func NewSize(maxEntries int) *Size { return &Size{max: maxEntries, entries: maxE
 
 // Entries is the most that the next batch should hold.
 func (s *Size) Entries() int { return s.entries }
-
-// Contended reports whether the next batch should take its turn.
-func (s *Size) Contended() bool { return time.Now().Before(s.turnsUntil) }
 
 // Succeeded notes a committed batch.
 func (s *Size) Succeeded(entries int) {
@@ -59,14 +51,11 @@ func (s *Size) Succeeded(entries int) {
 // or that err is not a matter of size or timing.
 func (s *Size) Failed(entries int, err error) (wait time.Duration, again bool) {
 	switch {
-	case errors.Is(err, sink.ErrNotOurTurn):
-		return jittered(turnPoll), true
 	case errors.Is(err, ErrRefusedItem):
 		// Refusals come in runs, and each costs an attempt: keep those cheap.
 	case sink.IsTooLarge(err) && entries > 1:
 	case sink.IsConflict(err):
 		s.conflicts++
-		s.turnsUntil = time.Now().Add(turnsFor)
 		wait = jittered(min(minConflictWait<<min(s.conflicts, 10), maxConflictWait))
 	case errors.Is(err, sink.ErrNoAnswer):
 		// It counts as an outage, but a slow server may yet finish a smaller batch in time.

@@ -146,11 +146,6 @@ func (a *attempt) work(ctx context.Context) error {
 	if err := a.sink.Advance(ctx, a.Advances); err != nil {
 		return err
 	}
-	if a.TakeTurn {
-		if err := a.sink.TakeTurn(ctx); err != nil {
-			return err
-		}
-	}
 	if err := a.parked.Take(ctx, a.retried(false)); err != nil {
 		return err
 	}

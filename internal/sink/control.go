@@ -94,17 +94,3 @@ func (s *Sink) Pause(ctx context.Context, hold Hold) error {
 func (s *Sink) Resume(ctx context.Context) error {
 	return s.setControl(ctx, bson.E{Key: "hold"})
 }
-
-// ErrNotOurTurn is the conflict that TakeTurn meets.
-var ErrNotOurTurn = errors.New("another writer has the turn")
-
-// TakeTurn makes this transaction conflict at once with any other that has
-// called it. Writers that keep meeting on the same objects then wait for each
-// other, instead of each doing a batch's work and one throwing it away.
-func (s *Sink) TakeTurn(ctx context.Context) error {
-	err := s.guard(ctx, []bson.Raw{guardDocument("turn")})
-	if IsConflict(err) {
-		return fmt.Errorf("%w: %w", ErrNotOurTurn, err)
-	}
-	return err
-}

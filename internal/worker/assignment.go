@@ -56,6 +56,7 @@ func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Check
 	for _, writer := range m.writers {
 		a.lanes.Go(func() { a.runLane(writer) })
 	}
+	a.lanes.Go(a.takeTurns)
 	a.committer.Go(a.runCommitter)
 	a.noteMoved() // repairs a group that is behind
 	m.metrics.SetPartitions(len(checkpoints))

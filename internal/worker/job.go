@@ -27,7 +27,6 @@ type job struct {
 	drains bool
 
 	maxEntries int
-	takeTurn   bool
 	// measured is set once the other lane has tried to run beside this job.
 	measured bool
 }
@@ -87,10 +86,10 @@ func (q *queue) take(ctx context.Context) (j *job) {
 }
 
 func (q *queue) plan() *job {
-	j := &job{maxEntries: min(batch.Fitting(q.limits.MaxEntries, q.buckets), q.size.Entries()), takeTurn: q.size.Contended()}
-	if j.takeTurn && len(q.inFlight) > 0 {
-		return nil // the lanes would only compete for the turn
+	if q.turns.mustWait() {
+		return nil
 	}
+	j := &job{maxEntries: min(batch.Fitting(q.limits.MaxEntries, q.buckets), q.size.Entries())}
 	var free []*partition
 	for _, p := range q.partitions {
 		if !p.busy {
@@ -116,13 +115,10 @@ func (q *queue) plan() *job {
 func (q *queue) fill(j *job, free []*partition) bool {
 	free = slices.DeleteFunc(slices.Clone(free), func(p *partition) bool { return len(p.records)+len(p.unsettled) == 0 })
 	slices.SortFunc(free, func(a, b *partition) int { return a.oldest().Compare(b.oldest()) })
-	if q.isBehind() && !j.takeTurn && len(q.inFlight) == 0 {
+	if q.isBehind() && len(q.inFlight) == 0 {
 		free = free[:min(len(free), (len(q.partitions)+1)/lanes)] // the rest are for the other lane
 	}
-	most := j.maxEntries
-	if !j.takeTurn {
-		most = q.overlap.limit(most, q.buckets)
-	}
+	most := q.overlap.limit(j.maxEntries, q.buckets)
 	entries, bytes, cutShort := 0, 0, false
 	for _, p := range free {
 		count := 0
@@ -198,7 +194,7 @@ func (q *queue) isInFlight(object uint64) bool {
 // batch returns the job's transaction. Its items are the given ones, then the
 // job's entries, then what was left unsettled.
 func (j *job) batch(items []*batch.Item) batch.Batch {
-	b := batch.Batch{Items: items, TakeTurn: j.takeTurn}
+	b := batch.Batch{Items: items}
 	for _, s := range j.shares {
 		advance := sink.Advance{From: &s.from, To: s.from.Position}
 		for _, r := range s.records {
@@ -236,9 +232,12 @@ func (q *queue) succeed(j *job, b batch.Batch, applied batch.Applied) {
 
 // fail adapts the next jobs to a failed attempt. It answers as batch.Size.Failed does.
 func (q *queue) fail(entries int, err error) (wait time.Duration, again bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.size.Failed(entries, err)
+	q.update(func() {
+		if wait, again = q.size.Failed(entries, err); sink.IsConflict(err) {
+			q.turns.needed, q.turns.until = true, time.Now().Add(turnsFor)
+		}
+	})
+	return wait, again
 }
 
 // giveBack frees the partitions of a job that wrote nothing.

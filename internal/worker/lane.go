@@ -144,7 +144,7 @@ func (l *lane) pauseAfter(entries int, err error) time.Duration {
 		l.metrics.Retry(metrics.Outage)
 		return l.outage.NextBackOff()
 	}
-	if sink.IsConflict(err) && !errors.Is(err, sink.ErrNotOurTurn) {
+	if sink.IsConflict(err) {
 		l.metrics.Retry(metrics.Conflict)
 	}
 	if wait >= batch.LongConflict {

@@ -32,6 +32,7 @@ type queue struct {
 	// buckets is how many the last batch named.
 	buckets int
 	overlap overlap
+	turns   turns
 	drain   drainState
 }
 

@@ -184,3 +184,38 @@ func TestTheBudgetRefusesToDecompressMoreUntilTheNextPoll(t *testing.T) {
 		t.Errorf("after a poll, the error is %v", err)
 	}
 }
+
+func TestAfterAConflictNoJobStartsOutsideTheWorkersTurn(t *testing.T) {
+	q := newTestQueue(t, 2, 1<<20)
+	q.put(0, "a")
+	j := q.next()
+	q.fail(1, sink.ErrConflict)
+	q.giveBack(j, false)
+	q.wantJob(map[int32]int{})
+	q.turns.ours = true
+	q.wantJob(map[int32]int{0: 1})
+}
+
+func TestBatchesShrinkOnlyWhereThatLetsBothLanesRun(t *testing.T) {
+	for _, c := range []struct {
+		name                     string
+		held, got, buckets, want int
+	}{
+		{"20,000 names", 2500, 35, 4, 300},
+		{"a few hot objects", 50, 0, 4, 2500},
+		{"too many buckets for a small batch", 2500, 35, 100, 2500},
+	} {
+		var o overlap
+		if o.met(c.held, c.got); o.limit(2500, c.buckets) != c.want {
+			t.Errorf("%s: the limit is %d, want %d", c.name, o.limit(2500, c.buckets), c.want)
+		}
+	}
+}
+
+func TestABatchGrowsWithItsBucketsUpToTheConfiguredLimit(t *testing.T) {
+	for buckets, want := range map[int]int{4: 2500, 600: 6000, 5000: 10_000} {
+		if got := batch.Fitting(10_000, buckets); got != want {
+			t.Errorf("%d buckets: %d entries, want %d", buckets, got, want)
+		}
+	}
+}
