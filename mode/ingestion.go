@@ -36,15 +36,12 @@ func (Ingestion) ResolveVersionID(e *object.Entry) Target {
 		}
 		return Target{VersionID: e.OwnVersionID()}
 	}
-	restored, ok := object.DecodeVersionID(e.RestoreHeader)
-	switch {
-	case !ok:
-		return Target{Nowhere: true}
-	case !e.IsDelete() && e.Metadata.IsNull():
+	if !e.IsDelete() && e.Metadata.IsNull() {
+		// The header is not read: it can be the word "null", and a first write would drop the master's archive.
 		return Target{AnyNullMaster: true}
-	default:
-		return Target{VersionID: restored}
 	}
+	restored, ok := object.DecodeVersionID(e.RestoreHeader)
+	return Target{VersionID: restored, Nowhere: !ok}
 }
 
 // ChangedContent compares tags alone.

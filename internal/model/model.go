@@ -106,12 +106,10 @@ func (s *site) find(b *bucket, e entry) (fields, string) {
 		at = e.version
 	case s.dr:
 	case e.restore != "":
-		restored := readSpelling(e.restore)
-		if restored == "" {
-			return nil, ""
-		}
 		if e.metadata["isNull"] != true {
-			at = restored
+			if at = readSpelling(e.restore); at == "" {
+				return nil, ""
+			}
 		} else if master != nil && (master["isNull"] == true || text(master["versionId"]) == "") {
 			return master, ""
 		}
