@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/apply"
 	"mongo-processor/internal/batch"
 	"mongo-processor/internal/sink"
 	"mongo-processor/processor"
@@ -65,23 +66,10 @@ func (s *Scratch) Close() error {
 	if s.writer != nil {
 		s.writer.Close()
 	}
-	if err := sink.Within(context.Background(), dropWithin, s.drop); err != nil {
+	if err := sink.Within(context.Background(), dropWithin, s.sink.DropScratch); err != nil {
 		return fmt.Errorf("the scratch database %s is left behind, and can be dropped: %s", s.Name(), sink.Cause(err))
 	}
 	return nil
-}
-
-func (s *Scratch) drop(ctx context.Context) error {
-	err := s.sink.DB.Drop(ctx)
-	if !sink.IsRefusal(err) {
-		return err
-	}
-	// A readWrite user may not drop a database, but it goes with its last collection.
-	names, err := s.sink.DB.ListCollectionNames(ctx, bson.D{})
-	for _, name := range names {
-		err = errors.Join(err, s.sink.DB.Collection(name).Drop(ctx))
-	}
-	return err
 }
 
 // Reset implements Sink.
@@ -110,12 +98,8 @@ func (s *Scratch) Reset(ctx context.Context, c *Case) error {
 // Apply implements Sink.
 func (s *Scratch) Apply(ctx context.Context, p *processor.Processor, steps []processor.Step) (results []processor.Result, err error) {
 	s.pipeline = *p
-	items := make([]*batch.Item, len(steps))
-	for i, step := range steps {
-		items[i] = &batch.Item{Step: step}
-	}
 	err = finish(ctx, func(ctx context.Context) error {
-		results, err = s.writer.ApplyAll(ctx, items)
+		results, err = apply.To(s.writer)(ctx, steps)
 		return err
 	})
 	return results, err

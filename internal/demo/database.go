@@ -86,18 +86,7 @@ func (db *database) write(ctx context.Context, what string, call func(context.Co
 }
 
 func (db *database) drop() error {
-	return db.write(context.Background(), "drop the scratch database "+db.sink.DB.Name(), func(ctx context.Context) error {
-		err := db.sink.DB.Drop(ctx)
-		if !sink.IsRefusal(err) {
-			return err
-		}
-		// Without the right to drop a database, it still goes with its last collection.
-		names, err := db.sink.DB.ListCollectionNames(ctx, bson.D{})
-		for _, name := range names {
-			err = errors.Join(err, db.sink.DB.Collection(name).Drop(ctx))
-		}
-		return err
-	})
+	return db.write(context.Background(), "drop the scratch database "+db.sink.DB.Name(), db.sink.DropScratch)
 }
 
 // catchUp lets the worker finish after an interrupt, for the same reason as write.
