@@ -23,7 +23,8 @@ const (
 	moreSitesVariable = zenkoSiteVariable + "_MORE"
 )
 
-// shortVariables are Backbeat's short forms. They win over the long ones.
+// shortVariables are Backbeat's short forms. They win over the long ones, except
+// probePortVariable, which all of Backbeat's processes share.
 var shortVariables = map[string]string{
 	"MONGODB_HOSTS":         fallbackMongoPath + ".replicaSetHosts",
 	"MONGODB_RS":            fallbackMongoPath + ".replicaSet",
@@ -102,6 +103,11 @@ func (l *loader) layer(flags Flags) []Problem {
 func (l *loader) applyVariables() {
 	known := slices.Collect(maps.Keys(shortVariables))
 	l.applySiteVariables()
+	if port, ok := l.env[probePortVariable]; ok {
+		from := origin{rankVariable, probePortVariable}
+		l.set(strings.Split(shortVariables[probePortVariable], "."), text(port), from)
+		l.set(strings.Split(processorPath+".probeServer.bindAddress", "."), text("0.0.0.0"), from)
+	}
 	for s := range settings(reflect.TypeFor[document]()) {
 		name := variableName(strings.Join(s.keys, "."))
 		isProperties := s.field.Tag.Get("others") == othersLibrdkafka
@@ -119,12 +125,9 @@ func (l *loader) applyVariables() {
 		}
 	}
 	for name, path := range shortVariables {
-		if value, ok := l.env[name]; ok {
+		if value, ok := l.env[name]; ok && name != probePortVariable {
 			l.set(strings.Split(path, "."), text(value), origin{rankVariable, name})
 		}
-	}
-	if l.env[probePortVariable] != "" {
-		l.set(strings.Split(processorPath+".probeServer.bindAddress", "."), text("0.0.0.0"), origin{rankVariable, probePortVariable})
 	}
 
 	slices.Sort(known)

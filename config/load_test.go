@@ -133,6 +133,24 @@ func TestTheLocationsFileIsRelativeToTheConfiguration(t *testing.T) {
 	equal(t, mustLoad(t, sources).Locations.Remote(), []string{"far"})
 }
 
+func TestWithNoLocationsBesideTheFileBackbeatsOwnAreRead(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("conf", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	write(t, "conf", "locationConfig.json", `{"mounted": {"isCRR": true}}`)
+	sources := from(t, minimal)
+	equal(t, mustLoad(t, sources).Locations.Remote(), []string{"mounted"})
+	write(t, filepath.Dir(sources.File), "locationConfig.json", `{"beside": {"isCRR": true}}`)
+	equal(t, mustLoad(t, sources).Locations.Remote(), []string{"beside"})
+}
+
+func TestTheProbeServersOwnVariablesWinOverTheSharedOne(t *testing.T) {
+	const shared, own = "LIVENESS_PROBE_PORT=1", "EXTENSIONS_MONGO_PROCESSOR_PROBE_SERVER_"
+	equal(t, mustLoad(t, from(t, minimal, shared, own+"PORT=2")).ProbeServer, "0.0.0.0:2")
+	equal(t, mustLoad(t, from(t, minimal, shared, own+"BIND_ADDRESS=127.0.0.1")).ProbeServer, "127.0.0.1:1")
+}
+
 func TestRetentionTakesDaysAndHours(t *testing.T) {
 	for text, hours := range map[string]time.Duration{"72h": 72, "30d": 720, "1D12h": 36, "0.5d": 12, "0": 0, "off": 0} {
 		equal(t, mustLoad(t, patched(t, inProcessor("history: {retention: "+text+"}"))).HistoryRetention, hours*time.Hour)

@@ -102,6 +102,10 @@ func (l *loader) loadLocations(name string, cfg *Config) {
 	if !filepath.IsAbs(file) && l.origins[l.given[path]].rank != rankFlag {
 		file = filepath.Join(filepath.Dir(l.file), file)
 	}
+	// Backbeat reads the one in conf/, wherever its configuration file is.
+	if name == "" && !exists(file) {
+		file = filepath.Join(filepath.Dir(defaultFile), defaultLocationsFile)
+	}
 	if name == "" && (l.file == "" || !exists(file)) {
 		return
 	}
