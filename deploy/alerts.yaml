@@ -26,14 +26,15 @@ groups:
           summary: "{{ $labels.instance }} has a backlog and is not paused, but applies nothing."
           runbook: docs/runbook.md#mongodb-is-unreachable-or-refuses-writes
 
+      # A paused worker stays out of the group on purpose, for good after a failover.
       - alert: MongoProcessorNotReady
-        expr: mongo_processor_ready == 0
+        expr: mongo_processor_ready == 0 unless mongo_processor_paused == 1
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Kafka or MongoDB, or cannot join its group."
-          runbook: docs/runbook.md#mongodb-is-unreachable-or-refuses-writes
+          summary: "{{ $labels.instance }} cannot reach Kafka, MongoDB or the feedback topic, or cannot join its group."
+          runbook: docs/runbook.md#runbook
 
       # The other rules are silent without a worker. With several deployments, copy
       # this one for each, with a selector.
@@ -71,5 +72,5 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The backlog takes {{ $value | humanizePercentage }} of the topic's retention. At 100%, Kafka removes entries that were never applied.
+          summary: The oldest unapplied entry has lived {{ $value | humanizePercentage }} of the topic's retention time. At 100%, Kafka removes it.
           runbook: docs/runbook.md#retention-removed-entries

@@ -79,9 +79,10 @@ spec:
           readinessProbe:
             httpGet: {path: /_/ready, port: http}
             timeoutSeconds: 5
+          # For the default batch size. The limit leaves room for a command under kubectl exec.
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 500m, memory: 256Mi}
+            limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -68,6 +68,15 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	return queries
 }
 
+func allQueries(t *testing.T) []string {
+	t.Helper()
+	queries := dashboardQueries(t)
+	for _, rule := range alerts(t) {
+		queries = append(queries, rule.Expr)
+	}
+	return queries
+}
+
 var (
 	// In a query, what is left without these is the metrics' names: selectors,
 	// ranges, groupings, label_values's label, functions and operators.
@@ -81,11 +90,7 @@ func TestEveryQueriedMetricIsExported(t *testing.T) {
 	metrics.New().Handler().ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	exported := seriesName.FindAllString(scrape.Body.String(), -1)
 
-	queries := dashboardQueries(t)
-	for _, rule := range alerts(t) {
-		queries = append(queries, rule.Expr)
-	}
-	for _, query := range queries {
+	for _, query := range allQueries(t) {
 		names := metricName.FindAllString(notAMetric.ReplaceAllString(query, " "), -1)
 		if len(names) == 0 {
 			t.Errorf("no metric found in %q", query)
@@ -104,8 +109,27 @@ func TestTheManualListsEveryAlert(t *testing.T) {
 		if !regexp.MustCompile("`" + rule.Alert + "` .* " + rule.For + ` \|\n`).Match(page) {
 			t.Errorf("no row for %s, for %s", rule.Alert, rule.For)
 		}
-		if !strings.HasPrefix(rule.Annotations.Runbook, "docs/runbook.md#") {
-			t.Errorf("%s has no link to the runbook", rule.Alert)
+	}
+}
+
+func TestEveryAlertLinksToAHeadingOfTheRunbook(t *testing.T) {
+	var links []string
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(string(read(t, "../docs/runbook.md")), -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		links = append(links, "docs/runbook.md#"+strings.ReplaceAll(words, " ", "-"))
+	}
+	for _, rule := range alerts(t) {
+		if !slices.Contains(links, rule.Annotations.Runbook) {
+			t.Errorf("%s links to %q, which is not among %q", rule.Alert, rule.Annotations.Runbook, links)
+		}
+	}
+}
+
+func TestNoQuerySumsAFigureThatSeveralWorkersMayReport(t *testing.T) {
+	summed := regexp.MustCompile(`sum( (by|without) \([^)]*\) ?)?\(mongo_processor_(lag_|retention_|parked_|waiting_|outbox_|paused)`)
+	for _, query := range allQueries(t) {
+		if summed.MatchString(query) {
+			t.Errorf("%q overcounts with several workers", query)
 		}
 	}
 }

@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mongo-processor/config"
 )
 
 // State is the breaker's position. Its number is the value of s3_circuit_breaker.
-type State int
+type State int32
 
 // The states. Consumption is paused in all but Nominal.
 const (
@@ -26,23 +27,21 @@ func (s State) String() string {
 	return [...]string{"nominal", "stabilizing", "tripped"}[s]
 }
 
-// Breaker starts nominal. State and Wait are safe for concurrent use.
+// Breaker starts nominal. Only State is safe for concurrent use.
 type Breaker struct {
 	cfg      config.CircuitBreaker
 	log      *slog.Logger
 	onChange func(State)
 	probes   []probe
 
-	mu      sync.Mutex
-	state   State
-	nominal chan struct{} // closed while the state is Nominal
+	state       atomic.Int32
+	cleanRounds int
 }
 
-// New returns a breaker that stays nominal until Run evaluates its probes.
-// onChange, if not nil, is called from Run after each change of state.
+// New returns a breaker that stays nominal until its probes are evaluated.
+// onChange, if not nil, is called after each change of state.
 func New(cfg config.CircuitBreaker, log *slog.Logger, onChange func(State)) (*Breaker, error) {
-	b := &Breaker{cfg: cfg, log: log, onChange: onChange, nominal: make(chan struct{})}
-	close(b.nominal)
+	b := &Breaker{cfg: cfg, log: log, onChange: onChange}
 	for i, settings := range cfg.Probes {
 		p, err := newProbe(settings, log)
 		if err != nil {
@@ -54,52 +53,38 @@ func New(cfg config.CircuitBreaker, log *slog.Logger, onChange func(State)) (*Br
 }
 
 // State returns the current state.
-func (b *Breaker) State() State {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.state
-}
+func (b *Breaker) State() State { return State(b.state.Load()) }
 
-// Wait returns nil once the breaker is nominal, or ctx's error if ctx ends first.
-func (b *Breaker) Wait(ctx context.Context) error {
-	b.mu.Lock()
-	state, nominal := b.state, b.nominal
-	b.mu.Unlock()
-	if state == Nominal {
-		return nil
-	}
-	select {
-	case <-nominal:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+// Check is the first round. A worker awaits it before it applies anything: in the
+// interval before Run's first round, a restarted one could apply a whole backlog.
+func (b *Breaker) Check(ctx context.Context) { b.round(ctx) }
 
-// Run evaluates the probes until ctx ends. The first round is at once, not after
-// an interval, in which a restarted worker could apply a whole backlog.
+// Run follows Check, and makes a round after each interval until ctx ends.
 func (b *Breaker) Run(ctx context.Context) {
-	cleanRounds := 0
 	for {
-		failures := b.evaluate(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		cleanRounds++
-		switch state := b.State(); {
-		case len(failures) > 0:
-			cleanRounds = 0
-			b.enter(Tripped, failures)
-		case state == Tripped:
-			b.enter(Stabilizing, nil)
-		case cleanRounds >= b.cfg.StabilizeAfter:
-			b.enter(Nominal, nil)
-		}
 		select {
 		case <-time.After(b.interval()):
+			b.round(ctx)
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (b *Breaker) round(ctx context.Context) {
+	failures := b.evaluate(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	b.cleanRounds++
+	switch state := b.State(); {
+	case len(failures) > 0:
+		b.cleanRounds = 0
+		b.enter(Tripped, failures)
+	case state == Tripped:
+		b.enter(Stabilizing, nil)
+	case b.cleanRounds >= b.cfg.StabilizeAfter:
+		b.enter(Nominal, nil)
 	}
 }
 
@@ -130,15 +115,7 @@ func (b *Breaker) interval() time.Duration {
 }
 
 func (b *Breaker) enter(state State, failures []string) {
-	b.mu.Lock()
-	previous := b.state
-	b.state = state
-	if previous == Nominal && state != Nominal {
-		b.nominal = make(chan struct{})
-	} else if previous != Nominal && state == Nominal {
-		close(b.nominal)
-	}
-	b.mu.Unlock()
+	previous := State(b.state.Swap(int32(state)))
 	if state == previous {
 		return
 	}

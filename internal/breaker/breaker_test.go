@@ -2,7 +2,6 @@ package breaker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -59,33 +58,14 @@ func TestStatesFollowTheRoundsEachAtItsOwnInterval(t *testing.T) {
 			defer cancel()
 			start := time.Now()
 			var got []string
-			scripted(t, c.rounds, c.stabilizeAfter, func(s State) {
+			b := scripted(t, c.rounds, c.stabilizeAfter, func(s State) {
 				got = append(got, fmt.Sprint(time.Since(start).Seconds(), s))
-			}).Run(ctx)
+			})
+			b.Check(ctx)
+			b.Run(ctx)
 			if !slices.Equal(got, c.want) {
 				t.Errorf("%s, after %d: got %q, want %q", c.rounds, c.stabilizeAfter, got, c.want)
 			}
 		})
 	}
-}
-
-func TestWaitLastsUntilNominalOrTheEndOfItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		start := time.Now()
-		b := scripted(t, "x", 2, nil)
-		if err := b.Wait(t.Context()); err != nil {
-			t.Errorf("before the first round: %v", err)
-		}
-		go b.Run(t.Context())
-		synctest.Wait()
-
-		short, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		if err := b.Wait(short); !errors.Is(err, context.DeadlineExceeded) || b.State() != Tripped {
-			t.Errorf("while %v: %v", b.State(), err)
-		}
-		if err := b.Wait(t.Context()); err != nil || time.Since(start) != 11*time.Second {
-			t.Errorf("after %v: %v", time.Since(start), err)
-		}
-	})
 }

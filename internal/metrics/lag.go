@@ -6,14 +6,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Lag is how far a worker is behind on the partitions that it owns.
+// Lag is how far a worker is behind on the partitions that it owns or, while it
+// cannot claim any, how far the whole group is.
 type Lag struct {
 	// Seconds is the age of the oldest entry not yet applied, 0 when caught up.
 	Seconds float64
 	// Entries is the number of offsets not yet applied.
 	Entries int64
-	// RetentionUsed is the share of the topic's retention, 0 to 1, that the
-	// backlog takes up. At 1, Kafka may remove entries that were never applied.
+	// RetentionUsed is the share of the topic's retention time, 0 to 1, that the
+	// oldest entry has lived. At 1, Kafka may remove entries that were never applied.
 	RetentionUsed float64
 }
 
@@ -25,7 +26,7 @@ func (m *Metrics) ObserveLag(measure func() Lag) { m.lag.measure.Store(&measure)
 var (
 	lagSeconds    = prometheus.NewDesc(prefix+"lag_seconds", "Age of the oldest entry not yet applied; 0 when caught up.", nil, nil)
 	lagEntries    = prometheus.NewDesc(prefix+"lag_entries", "Entries not yet applied.", nil, nil)
-	retentionUsed = prometheus.NewDesc(prefix+"retention_used_ratio", "Share of the topic's retention that the backlog takes up.", nil, nil)
+	retentionUsed = prometheus.NewDesc(prefix+"retention_used_ratio", "Share of the topic's retention time that the oldest unapplied entry has lived.", nil, nil)
 )
 
 type lagCollector struct {
