@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -112,6 +113,35 @@ func TestANackIsCutToTheBrokersOwnLimit(t *testing.T) {
 		if got := answers[answeredOffset{0, offset}]; len(got) != 1 || got[0].Truncated != (offset == 1) {
 			t.Errorf("offset %d has answers %.100v", offset, got)
 		}
+	}
+}
+
+func TestAnswersTooBigForOneRecordAreSplitOrCutAndHoldNothingUp(t *testing.T) {
+	t.Parallel()
+	const acks = 200
+	s := newSite(t, 1)
+	topic := s.answerOnNewTopic()
+	s.patch(`{"kafka": {"maxRequestSize": 1000}}`)
+	var records []*kgo.Record
+	add := func(value []byte, id string) {
+		records = append(records, &kgo.Record{Value: value, Headers: []kgo.RecordHeader{{Key: "x-batch-id", Value: []byte(id)}}})
+	}
+	for i := range acks {
+		add(photo("a", 1).Put(), fmt.Sprint("b", i))
+	}
+	add([]byte("not JSON"), strings.Repeat("b", 1000))
+	s.topic.Produce(t, records...)
+	s.catchUp()
+
+	answers := readFeedback(t, topic)
+	for offset := range int64(acks) {
+		got := answers[answeredOffset{0, offset}]
+		if len(got) != 1 || len(got[0].BatchIDs) != got[0].Count || !slices.Contains(got[0].BatchIDs, fmt.Sprint("b", offset)) {
+			t.Fatalf("offset %d has answers %v", offset, got)
+		}
+	}
+	if got := answers[answeredOffset{0, acks}]; len(got) != 1 || !got[0].Truncated || !strings.Contains(got[0].Error, "JSON") {
+		t.Errorf("the nack is %+v", got)
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 	maxBatchID  = 1 << 10
 	maxBatchIDs = 16
 	// An ack holds at most so many offsets, and ends once it holds so many bytes
-	// of batch ids, to stay well within any broker's limit on a record.
+	// of batch ids, to stay well within a broker's usual limit on a record.
 	offsetsPerAck = 1000
 	idBytesPerAck = 64 << 10
 )
@@ -49,6 +49,8 @@ type answer struct {
 type offset struct {
 	Partition int32 `bson:"partition" json:"partition"`
 	Offset    int64 `bson:"offset" json:"offset"`
+	// BatchIDs index the answer's, so that a part of an ack echoes only its own.
+	BatchIDs []int `bson:"batchIds,omitempty" json:"-"`
 }
 
 // Answers collects the answers of one batch. The zero value is empty.
@@ -82,13 +84,34 @@ func (a *Answers) Nack(record *kgo.Record, cause string) {
 
 // add returns how many bytes of batch ids it added.
 func (a *answer) add(record *kgo.Record) (idBytes int) {
-	a.Offsets = append(a.Offsets, offset{record.Partition, record.Offset})
+	added := offset{Partition: record.Partition, Offset: record.Offset}
 	for _, id := range BatchIDs(record) {
-		if !slices.Contains(a.BatchIDs, id) {
-			a.BatchIDs, idBytes = append(a.BatchIDs, id), idBytes+len(id)
+		i := slices.Index(a.BatchIDs, id)
+		if i < 0 {
+			i, a.BatchIDs, idBytes = len(a.BatchIDs), append(a.BatchIDs, id), idBytes+len(id)
 		}
+		added.BatchIDs = append(added.BatchIDs, i)
 	}
+	a.Offsets = append(a.Offsets, added)
 	return idBytes
+}
+
+// halves splits an ack of several offsets. Both parts keep its id.
+func (a *answer) halves() (first, second *answer) {
+	middle := len(a.Offsets) / 2
+	return a.part(a.Offsets[:middle]), a.part(a.Offsets[middle:])
+}
+
+func (a *answer) part(offsets []offset) *answer {
+	part := &answer{ID: a.ID, Status: a.Status, BatchIDs: []string{}}
+	for _, o := range offsets {
+		ids := make([]string, len(o.BatchIDs))
+		for i, index := range o.BatchIDs {
+			ids[i] = a.BatchIDs[index]
+		}
+		part.add(&kgo.Record{Partition: o.Partition, Offset: o.Offset, Headers: Headers(ids)})
+	}
+	return part
 }
 
 // BatchIDs returns the ids that a record's answer must echo.

@@ -3,6 +3,7 @@ package feedback
 import (
 	"encoding/base64"
 	"encoding/json"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -18,11 +19,15 @@ type message struct {
 	Truncated bool     `json:"truncated,omitempty"`
 }
 
-// encode returns the answer's record value, with a nack's entity cut to fit in limit bytes.
+// encode returns the answer's record value, cut to fit in limit bytes. An ack of
+// several offsets is left whole, since it can be split instead.
 func (a *answer) encode(limit int) ([]byte, error) {
 	m := message{Status: a.Status, Count: len(a.Offsets), Offsets: a.Offsets, BatchIDs: a.BatchIDs, Error: a.Error}
-	if a.Status == ack {
+	if len(a.Offsets) > 1 {
 		return json.Marshal(m)
+	}
+	if a.Status == ack {
+		return m.squeeze(limit)
 	}
 	value := a.Value
 	if len(value) < a.Length {
@@ -34,8 +39,11 @@ func (a *answer) encode(limit int) ([]byte, error) {
 		if !isText {
 			m.Entities, m.Encoding = []string{base64.StdEncoding.EncodeToString(value)}, "base64"
 		}
+		if len(value) == 0 {
+			return m.squeeze(limit)
+		}
 		encoded, err := json.Marshal(m)
-		if err != nil || len(encoded) <= limit || len(value) == 0 {
+		if err != nil || len(encoded) <= limit {
 			return encoded, err
 		}
 		// Escapes make the size of a cut uncertain, so cut in proportion, and a little more.
@@ -43,6 +51,24 @@ func (a *answer) encode(limit int) ([]byte, error) {
 		if isText {
 			value = withoutSplitRune(value)
 		}
+	}
+}
+
+// squeeze is the last resort, since an answer that never fits would never leave
+// the outbox: it gives up the end of the error or a batch id, whichever is longer.
+func (m message) squeeze(limit int) ([]byte, error) {
+	for {
+		encoded, err := json.Marshal(m)
+		last := len(m.BatchIDs) - 1
+		switch {
+		case err != nil || len(encoded) <= limit || m.Error == "" && last < 0:
+			return encoded, err
+		case last >= 0 && len(strings.Join(m.BatchIDs, "")) >= len(m.Error):
+			m.BatchIDs = m.BatchIDs[:last]
+		default:
+			m.Error = string(withoutSplitRune([]byte(m.Error[:len(m.Error)/2])))
+		}
+		m.Truncated = true
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +32,7 @@ const (
 	finishWithin = 2 * time.Second
 	// recordOverhead is room for Kafka's framing, and minRecord the least that a cut aims for.
 	recordOverhead = 1 << 10
-	minRecord      = 4 << 10
+	minRecord      = 512
 )
 
 // Relay sends one topic's answers from the outbox to the feedback topic. Any
@@ -195,6 +196,8 @@ func (r *Relay) keep(ctx context.Context, l *lease, began time.Time) (leased con
 
 // send produces the answers, no more than the limit at a time, and notes those acknowledged.
 func (r *Relay) send(ctx context.Context, answers []*answer) error {
+	// splits counts the further parts of an ack that Kafka has yet to acknowledge.
+	splits := map[bson.ObjectID]int{}
 	for len(answers) > 0 {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -202,10 +205,17 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 		carried := map[*kgo.Record]*answer{}
 		var records []*kgo.Record
 		size := 0
-		for _, a := range answers {
+		for next := 0; next < len(answers); next = len(records) {
+			a := answers[next]
 			value, err := a.encode(r.limit)
 			if err != nil {
 				return fmt.Errorf("encode an answer: %w", err)
+			}
+			if len(value) > r.limit && len(a.Offsets) > 1 {
+				first, second := a.halves()
+				answers = slices.Concat(answers[:next], []*answer{first, second}, answers[next+1:])
+				splits[a.ID]++
+				continue
 			}
 			if size+len(value) > r.limit && len(records) > 0 {
 				break
@@ -218,10 +228,13 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 		results := r.client.ProduceSync(ctx, records...)
 		var refused []*answer
 		for _, result := range results {
-			if result.Err == nil {
-				r.sent = append(r.sent, carried[result.Record].ID)
-			} else {
-				refused = append(refused, carried[result.Record])
+			switch a := carried[result.Record]; {
+			case result.Err != nil:
+				refused = append(refused, a)
+			case splits[a.ID] > 0:
+				splits[a.ID]--
+			default:
+				r.sent = append(r.sent, a.ID)
 			}
 		}
 		if err := results.FirstErr(); err != nil {
