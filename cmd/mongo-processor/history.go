@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -144,12 +145,9 @@ func (a *app) history(ctx context.Context, args []string, flags historyFlags) er
 
 // introduceHistory says what was asked for, and how far the answer can be trusted.
 func introduceHistory(ctx context.Context, w io.Writer, s *sink.Sink, scope history.Scope, now time.Time) error {
-	var control sink.Control
 	var existing []string
 	err := s.Ask(ctx, func(ctx context.Context) (err error) {
-		if control, err = s.Control(ctx); err == nil {
-			existing, err = s.ExistingBuckets(ctx, []string{scope.Bucket})
-		}
+		existing, err = s.ExistingBuckets(ctx, []string{scope.Bucket})
 		return err
 	})
 	if err != nil {
@@ -169,10 +167,13 @@ func introduceHistory(ctx context.Context, w io.Writer, s *sink.Sink, scope hist
 	if len(existing) == 0 {
 		fmt.Fprintf(w, "Bucket %q %v.\n", scope.Bucket, processor.ErrNoBucket)
 	}
-	if coverage := control.History; coverage != nil {
-		fmt.Fprintf(w, "The history is whole since %s, and is kept for %s.\n", stampAndAge(history.Start(*coverage, now), now), when.Span(coverage.Retention))
-	} else {
-		fmt.Fprintf(w, "Changes may be missing, since %v.\n", history.ErrOff)
+	switch coverage, err := history.NewStore(s).Coverage(ctx); {
+	case errors.Is(err, history.ErrOff):
+		fmt.Fprintf(w, "Changes may be missing, since %v.\n", err)
+	case err != nil:
+		return err
+	default:
+		fmt.Fprintf(w, "The history is whole since %s, and is kept for %s.\n", stampAndAge(history.Start(coverage, now), now), when.Span(coverage.Retention))
 	}
 	return nil
 }

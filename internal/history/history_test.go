@@ -155,6 +155,14 @@ func TestTheLargestDocumentsAreRecordedWhole(t *testing.T) {
 	}
 }
 
+func TestAnOverwriteIsRecordedThoughItsFieldNamesWouldNotFit(t *testing.T) {
+	s := newSite(t, testenv.MongoDB(t)).start(time.Hour)
+	for _, letter := range []string{"x", "y"} {
+		s.apply(fmt.Appendf(nil, `{"bucket":"photos","key":"a","value":{"content-md5":%q,%q:1}}`, letter, strings.Repeat(letter, 7<<20)))
+	}
+	s.wantEntries("a", "written 0 new", "written 0 content-md5 …")
+}
+
 func TestOrderDoesNotDependOnTheWritersClocks(t *testing.T) {
 	s := newSite(t, testenv.MongoDB(t)).start(time.Hour)
 	s.apply(photo("a", 0).Put())

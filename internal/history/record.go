@@ -21,6 +21,10 @@ import (
 // pageBytes is where a page is closed. One change may take it further, up to MongoDB's limit.
 const pageBytes = 512 << 10
 
+// fieldsBytes bounds a change's list of fields. That of two huge documents
+// would not fit in a page, and their entry could never be committed.
+const fieldsBytes = 8 << 10
+
 // page is one document of the history: some of one batch's changes to one
 // bucket. A document for each change would double a batch's inserts.
 type page struct {
@@ -63,6 +67,29 @@ type change struct {
 	Record *Source  `bson:"record,omitempty"`
 }
 
+// bytes is roughly what a change adds to its page.
+func (recorded *change) bytes() int {
+	size := len(recorded.Before) + 2*len(recorded.Name) + len(recorded.VersionID) + len(recorded.Bears) + 200
+	for _, name := range recorded.Fields {
+		size += fieldSize(name)
+	}
+	return size
+}
+
+// fieldSize allows for an array element's type, index and length.
+func fieldSize(name string) int { return len(name) + 12 }
+
+// cutFields ends a list that is too long with an ellipsis.
+func cutFields(names []string) []string {
+	size := 0
+	for i, name := range names {
+		if size += fieldSize(name); size > fieldsBytes {
+			return append(names[:i], "…")
+		}
+	}
+	return names
+}
+
 // Source is the Kafka record behind a change.
 type Source struct {
 	Topic     string    `bson:"topic" json:"topic"`
@@ -79,7 +106,7 @@ func (s *Store) Record(ctx context.Context, origin string, results []processor.R
 	open := map[string]*page{}
 	for step, result := range results {
 		for _, c := range changesOf(step, result, records[step]) {
-			p, size := open[result.Bucket.Name], len(c.Before)+2*len(c.Name)+len(c.VersionID)+len(c.Fields)*32+200
+			p, size := open[result.Bucket.Name], c.bytes()
 			if p == nil || p.size+size > pageBytes {
 				p = new(header)
 				p.Bucket = result.Bucket.Name
@@ -171,7 +198,7 @@ func (recorded *change) describe(c processor.Change, outcome processor.Outcome, 
 	} else {
 		recorded.Marker = outcome == processor.Written && subject.IsDeleteMarker() && (before == nil || !before.IsDeleteMarker())
 		if before != nil {
-			recorded.Fields = rawdoc.ChangedFields(before.BSON(), subject.BSON())
+			recorded.Fields = cutFields(rawdoc.ChangedFields(before.BSON(), subject.BSON()))
 		}
 	}
 	if c.VersionID == "" && subject != nil {

@@ -47,12 +47,9 @@ func (r *Rollback) Check(ctx context.Context) (start time.Time, err error) {
 	if err := r.Sink.RequireTransactions("rollback", "to keep a history"); err != nil {
 		return start, err
 	}
-	var control sink.Control
 	var records []bson.Raw
 	err = r.Sink.Ask(ctx, func(ctx context.Context) (err error) {
-		if control, err = r.Sink.Control(ctx); err == nil {
-			records, err = r.Sink.NewReader().Buckets(ctx, []string{r.Bucket})
-		}
+		records, err = r.Sink.NewReader().Buckets(ctx, []string{r.Bucket})
 		return err
 	})
 	if err != nil {
@@ -65,13 +62,14 @@ func (r *Rollback) Check(ctx context.Context) (start time.Time, err error) {
 	if err != nil {
 		return start, fmt.Errorf("bucket %q has a record that cannot be used: %w", r.Bucket, err)
 	}
-	if control.History == nil {
-		return start, fmt.Errorf("cannot roll back: %w", history.ErrOff)
+	coverage, err := history.NewStore(r.Sink).Coverage(ctx)
+	if err != nil {
+		return start, fmt.Errorf("cannot roll back: %w", err)
 	}
-	if start = history.Start(*control.History, time.Now()); r.To.Before(start) {
+	if start = history.Start(coverage, time.Now()); r.To.Before(start) {
 		why := "before that it was off, or has expired"
-		if start.After(control.History.Since) {
-			why = "it is kept for " + when.Span(control.History.Retention)
+		if start.After(coverage.Since) {
+			why = "it is kept for " + when.Span(coverage.Retention)
 		}
 		return start, fmt.Errorf("cannot roll back to %s: the history is whole only since %s (%s)", history.Stamp(r.To), history.Stamp(start), why)
 	}
