@@ -18,6 +18,7 @@ import (
 func isFixed(field []byte) bool {
 	switch string(field) {
 	case "versionId", "isNull", "isDeleteMarker", "last-modified", "creation-time", "uploadId",
+		"x-amz-version-id", "x-amz-server-version-id", "bucketOwnerId",
 		"content-md5", "checksum", "content-length", "owner-id", "owner-display-name",
 		"content-type", "content-encoding", "content-language", "content-disposition", "cache-control", "expires",
 		"x-amz-website-redirect-location", "x-amz-server-side-encryption",
@@ -59,11 +60,12 @@ func (c *comparer) put(d document) (*object.Entry, error) {
 
 // differences names the fields in which stored is not a mirror of source.
 func (c *comparer) differences(source, stored document) []string {
-	if c.plainlyAgree(source.value, stored.value, c.asStored) {
+	named := !misnamed(source.name, source.value, stored.value)
+	if c.plainlyAgree(source.value, stored.value, c.asStored) && named {
 		return nil
 	}
 	put, err := c.put(source)
-	if err == nil && c.plainlyAgree(put.Metadata.BSON(), stored.value, c.asSent) {
+	if err == nil && c.plainlyAgree(put.Metadata.BSON(), stored.value, c.asSent) && named {
 		return nil
 	}
 	if err == nil {
@@ -78,6 +80,13 @@ func (c *comparer) differences(source, stored document) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// misnamed reports whether stored calls itself by another name than its object's,
+// which every write sets whatever was sent, and the source's document does not.
+func misnamed(name string, source, stored bson.Raw) bool {
+	key := get(stored, keyField)
+	return rawdoc.Text(key) != name && !key.Equal(get(source, keyField))
 }
 
 // explain asks the mode. It returns the fields that differ from a first write's
@@ -98,6 +107,9 @@ func (c *comparer) explain(put *object.Entry, value bson.Raw) (fixed, merged []s
 		return nil, nil, err
 	}
 	fixed = slices.DeleteFunc(changed(first, echo.Metadata), func(name string) bool { return !isFixed([]byte(name)) })
+	if misnamed(put.Name, put.Metadata.BSON(), value) {
+		fixed = append(fixed, keyField)
+	}
 	if len(c.dr.ChangedContent(put, stored).Content) > 0 {
 		merged = changed(c.dr.Merge(put, stored), c.dr.Merge(echo, stored))
 	}
@@ -150,7 +162,7 @@ func (c *comparer) plainlyAgree(source, stored bson.Raw, harmless map[string]boo
 	return verdict
 }
 
-const locationField = "dataStoreName"
+const keyField, locationField = "key", "dataStoreName"
 
 // agreeAlone compares two documents that have nothing but the differing fields,
 // and the stored location, on which a merge depends.

@@ -80,6 +80,7 @@ type identity struct {
 		Process bson.ObjectID `bson:"processId"`
 	} `bson:"topologyVersion"`
 
+	database  string
 	metastore []byte
 }
 
@@ -97,28 +98,21 @@ func (s side) identify(ctx context.Context) (id identity, _ error) {
 		}
 		return err
 	})
+	id.database = s.DB.Name()
 	return id, err
 }
 
-// sameDatabase sees through two spellings of one address. A collection's UUID
+// isSameDatabase sees through two spellings of one address. A collection's UUID
 // decides only where one database has several servers in front of it, since a
 // sink that was seeded from a disk snapshot has its source's UUIDs.
-func sameDatabase(ctx context.Context, source, target side) (bool, error) {
-	if source.DB.Name() != target.DB.Name() {
-		return false, nil
+func (id identity) isSameDatabase(other identity) bool {
+	if id.database != other.database {
+		return false
 	}
-	a, err := source.identify(ctx)
-	if err != nil {
-		return false, err
-	}
-	b, err := target.identify(ctx)
-	if err != nil {
-		return false, err
-	}
-	if !a.Topology.Process.IsZero() && a.Topology.Process == b.Topology.Process {
-		return true, nil
+	if !id.Topology.Process.IsZero() && id.Topology.Process == other.Topology.Process {
+		return true
 	}
 	const router = "isdbgrid"
-	indirect := a.Role == router || b.Role == router || (a.Secondary || b.Secondary) && a.ReplicaSet == b.ReplicaSet
-	return indirect && a.metastore != nil && bytes.Equal(a.metastore, b.metastore), nil
+	indirect := id.Role == router || other.Role == router || (id.Secondary || other.Secondary) && id.ReplicaSet == other.ReplicaSet
+	return indirect && id.metastore != nil && bytes.Equal(id.metastore, other.metastore)
 }

@@ -178,14 +178,25 @@ func (r *run) compare(ctx context.Context) error {
 }
 
 func (r *run) checkSides(ctx context.Context) error {
-	same, err := sameDatabase(ctx, r.source, r.sink)
-	switch {
-	case err != nil:
+	source, err := r.source.identify(ctx)
+	if err != nil {
 		return err
+	}
+	stored, err := r.sink.identify(ctx)
+	if err != nil {
+		return err
+	}
+	// Only a direct connection reaches a secondary, which may be behind the stream.
+	const useThePrimary = "leave directConnection out of --source, or name the primary"
+	switch same := source.isSameDatabase(stored); {
 	case same && r.Repair != nil:
 		return badRequest("the source and the sink are the same database, so a repair would write to production; check --source and the sink's settings")
 	case same:
 		r.warnf("the source and the sink are the same database, so this comparison proves nothing")
+	case source.Secondary && r.Repair != nil:
+		return badRequest("the source is a secondary, so a repair could bring back what production has deleted; %s", useThePrimary)
+	case source.Secondary:
+		r.warnf("the source is a secondary, so its own lag counts as differences; %s", useThePrimary)
 	}
 	if r.Repair == nil {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -188,6 +189,37 @@ func TestOneDatabaseUnderTwoAddressesIsRecognised(t *testing.T) {
 		t.Errorf("warnings: %q", s.warnings)
 	}
 	s.wantRefusal(s.repairing(Options{}), "the same database")
+}
+
+func TestARepairRefusesASourceThatMayBeBehindTheStream(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	db := testenv.ThreeNodes(t)
+	members := db.Cluster.Members()
+	secondary := members[0]
+	if secondary == must(db.Cluster.Primary(t.Context())) {
+		secondary = members[1]
+	}
+	testenv.Eventually(t, time.Minute, "a secondary", func() bool {
+		return rawdoc.IsSet(rawdoc.Get(must(secondary.Command(t.Context(), bson.D{{Key: "hello", Value: 1}})), "secondary"))
+	})
+	s.source = connect(t, db.URIVia(t, secondary.Addr()))
+	s.wantRefusal(s.repairing(Options{}), "the source is a secondary")
+	s.wantRefusal(Options{}, "has no buckets")
+	if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], "the source is a secondary") {
+		t.Errorf("warnings: %q", s.warnings)
+	}
+}
+
+func TestARepairGivesADocumentItsObjectsNameBack(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	s.mirror(photo("a", 1))
+	s.edit(photo("a", 1), text("key", "b"))
+	s.expect(s.repairing(Options{}), "different a@1 key repaired")
+	if got := s.stored(photo("a", 1)).Text("key"); got != "a" {
+		t.Errorf("the key is %q", got)
+	}
 }
 
 func TestAPrefixEndsWhereItsLastNameDoes(t *testing.T) {
