@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,6 +53,8 @@ const (
 	keptOfOversized = 64 << 10
 	// maxErrorSize bounds what MongoDB may quote of a document that it refused.
 	maxErrorSize = 2000
+	// maxVersionID keeps an absurd id from making the entry too large to store.
+	maxVersionID = 4 << 10
 )
 
 // Entry is one parked record.
@@ -97,6 +100,9 @@ func New(record *kgo.Record, result processor.Result, order int64) *Entry {
 	}
 	if e.Length > object.MaxEntrySize {
 		e.Value = e.Value[:keptOfOversized]
+	}
+	if slices.ContainsFunc(e.VersionIDs, func(id string) bool { return len(id) > maxVersionID }) {
+		e.VersionIDs = nil // any later entry for the object supersedes it
 	}
 	e.SetCause(result.Err)
 	return e

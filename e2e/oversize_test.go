@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"mongo-processor/object"
+)
+
+func TestARecordOverTheLimitIsParkedAndAnsweredAndItsPartitionGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	topic := s.answerOnNewTopic()
+	huge := photo("huge", 1)
+	huge.Note = strings.Repeat("x", 17<<20) // no MongoDB document could hold it
+	value := huge.Put()
+	s.send(0, photo("before", 0).Put(), value, photo("after", 0).Put())
+	s.catchUp()
+	s.wantPhotos(2)
+	s.wantMirroredEnds()
+
+	listed := s.listParked()
+	if len(listed) != 1 {
+		t.Fatalf("%d entries are parked, want 1", len(listed))
+	}
+	if e := listed[0]; e.Object != huge.Name || !e.Truncated || e.Length != len(value) || !bytes.HasPrefix(value, []byte(e.Value)) {
+		t.Errorf("the entry is listed as %.200v", e)
+	}
+	wantText(t, listed[0].Error, "over the limit")
+	if got := readFeedback(t, topic)[answeredOffset{0, 1}]; len(got) != 1 || got[0].Status != "nack" || !got[0].Truncated {
+		t.Errorf("its answers are %.200v", got)
+	}
+	wantText(t, s.run(3, "parked", "replay").Stdout(), "bytes were kept")
+	s.replayWith(0, "0:1", photo(huge.Name, 1).Put())
+	s.wantPhotos(4)
+}
+
+func TestAnAbsurdVersionIDCannotHoldUpItsPartition(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	const format = `{"bucket":%q,"key":"a","value":{"versionId":"%s"}}`
+	for _, bucket := range []string{"photos", "late"} {
+		s.send(0, fmt.Appendf(nil, format, bucket, strings.Repeat("1", object.MaxEntrySize-len(format)-len(bucket))))
+	}
+	s.send(0, photo("after", 0).Put())
+	s.catchUp()
+	s.wantMirroredEnds()
+	if s.stored("photos", photo("after", 0).ID()) == nil {
+		t.Error("the entry after them was not applied")
+	}
+	s.wantListed("0:1", "--bucket", "late")
+}
