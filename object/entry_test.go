@@ -138,6 +138,7 @@ func TestMetadataIsNormalised(t *testing.T) {
 		{`{"tags":{"a.b":"$1.","a．b":"$2."}}`, "tags", `{"a．b":"$2."}`},
 		{`{"last-modified":"then","creation-time":""}`, "creation-time", `"then"`},
 		{`{"last-modified":"then","creation-time":"before"}`, "creation-time", `"before"`},
+		{`{"last-modified":""}`, "creation-time", `""`},
 		{`{}`, "creation-time", `(absent)`},
 		{`{"md-model-version":null}`, "md-model-version", `7`},
 		{`{"md-model-version":8}`, "md-model-version", `8`},

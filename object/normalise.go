@@ -113,7 +113,7 @@ func normalise(raw bson.Raw) sent {
 		doc = rawdoc.Append(doc, name, value)
 		s.metadata.note(name, value)
 	}
-	if !rawdoc.IsSet(created) && rawdoc.IsSet(modified) {
+	if !rawdoc.IsSet(created) && !rawdoc.Missing(modified) {
 		created = modified
 	}
 	doc = rawdoc.Append(doc, "creation-time", created)
