@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/sample"
 	"mongo-processor/object"
 )
 
@@ -51,4 +54,28 @@ func TestAnAbsurdVersionIDCannotHoldUpItsPartition(t *testing.T) {
 		t.Error("the entry after them was not applied")
 	}
 	s.wantListed("0:1", "--bucket", "late")
+}
+
+// In a followed bucket, a promoted version is looked at again in the next batch, however small that is.
+func TestAMasterLeftToSettleAmongVeryLargeVersionsHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.addBucket("followed", sample.Notifications)
+	deep, note := sample.Object{Bucket: "followed", Name: "deep"}, strings.Repeat("x", 2<<20)
+	store := func(id string) {
+		_, err := s.db.DB.Collection(deep.Bucket).InsertOne(t.Context(),
+			bson.M{"_id": id, "value": bson.M{"versionId": sample.VersionID(deep.Version), "note": note}})
+		s.check(err)
+	}
+	for deep.Version < 16 {
+		deep.Version++
+		store(deep.ID())
+	}
+	store(deep.MasterID())
+	s.send(0, deep.Delete(), photo("a", 0).Put(), photo("b", 0).Put(), photo("c", 0).Put())
+	s.catchUp()
+	s.wantPhotos(3)
+	if got := s.stored(deep.Bucket, deep.MasterID()).VersionID(); got != sample.VersionID(15) {
+		t.Errorf("the master is version %q, want the 15th", got)
+	}
 }

@@ -57,6 +57,17 @@ type Batch struct {
 	Advances []sink.Advance
 }
 
+// Entries counts the items that a smaller batch could leave out. Those from
+// Settling go into a worker's next batch whatever its size.
+func (b Batch) Entries() (count int) {
+	for _, item := range b.Items {
+		if !item.settles {
+			count++
+		}
+	}
+	return count
+}
+
 // Applied is a committed batch.
 type Applied struct {
 	// Results parallel the items.

@@ -160,7 +160,7 @@ func (a *attempt) work(ctx context.Context) error {
 
 func (a *attempt) apply(ctx context.Context) (err error) {
 	reader := a.sink.NewReader()
-	if len(a.Items) > 1 {
+	if a.Entries() > 1 { // else there is no smaller batch to fall back on
 		reader.Budget = readBudget
 	}
 	if err := a.holdBack(ctx, reader); err != nil {

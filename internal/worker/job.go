@@ -224,7 +224,7 @@ func (q *queue) succeed(j *job, b batch.Batch, applied batch.Applied) {
 			p.checkpoint.Position, p.unsettled = b.Advances[i].To, nil
 		}
 		j.shares[0].partition.unsettled = batch.Settling(applied.Unsettled)
-		q.size.Succeeded(len(b.Items))
+		q.size.Succeeded(b.Entries())
 		q.buckets = applied.Buckets
 		q.release(j, j.drains)
 	})

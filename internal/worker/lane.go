@@ -63,7 +63,7 @@ func (l *lane) run(j *job) {
 		l.rememberRefusals(waiting, err)
 	}
 	if err != nil {
-		_ = batch.Sleep(l.taking, l.pauseAfter(len(b.Items), err)) // take notices an end
+		_ = batch.Sleep(l.taking, l.pauseAfter(b.Entries(), err)) // take notices an end
 		l.queue.giveBack(j, j.drains)
 		return
 	}
