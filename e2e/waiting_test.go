@@ -140,3 +140,37 @@ func TestEntriesForAnEarlierBucketOfTheSameNameStayParked(t *testing.T) {
 		t.Errorf("%d documents are stored, and parked are %+v", s.count("late"), left)
 	}
 }
+
+func TestWaitingEntriesAreLeftToAWorkerOfTheirTopicOrTheirMode(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	first := s.topic
+	use := func(topic *testenv.Topic, mode string) {
+		s.topic = topic
+		s.set(fmt.Sprintf(`"topic": %q, "groupId": %q, "mode": %q`, topic.Name, topic.Group, mode))
+	}
+	s.send(0, lateObject("a", 1).Put())
+	s.catchUp()
+	s.addBucket("late")
+
+	use(first.NewTopic(t, 1), "ingestion")
+	s.send(0, lateObject("ingested", 1).Put())
+	s.catchUp()
+	if s.stored("late", lateObject("ingested", 1).ID()) == nil || s.stored("late", lateObject("a", 1).ID()) != nil {
+		t.Fatal("the ingestion worker did not apply its own entry alone")
+	}
+	use(first.NewTopic(t, 1), "dr")
+	s.catchUp()
+	s.wantLatePut("a", 1)
+
+	mistaken := sample.Object{Bucket: "later", Name: "a"}
+	use(first, "ingestion")
+	s.send(0, mistaken.Put())
+	s.catchUp()
+	s.addBucket("later")
+	use(first, "dr")
+	s.catchUp()
+	if s.stored("later", mistaken.ID()) == nil {
+		t.Error("a topic's entry did not apply once its mode was corrected")
+	}
+}

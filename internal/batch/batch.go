@@ -81,6 +81,8 @@ type Applied struct {
 // Options are what all of a command's batches share.
 type Options struct {
 	Processor *processor.Processor
+	// Mode is the name of the processor's, which parked entries record.
+	Mode string
 	// Origin names the command in the history, such as "run" or "apply".
 	Origin string
 	// Feedback answers consumed records through the outbox.
@@ -111,7 +113,7 @@ func NewOptions(cfg *config.Config, origin string, log *slog.Logger) (Options, e
 	}
 	return Options{
 		Processor: &processor.Processor{Mode: chosen, Sites: sites, OnUnlistedSite: warn},
-		Origin:    origin, Feedback: cfg.FeedbackTopic != "",
+		Mode:      cfg.Mode, Origin: origin, Feedback: cfg.FeedbackTopic != "",
 		History: cfg.HistoryRetention, FollowHistory: cfg.File == "", Log: log,
 	}, nil
 }

@@ -122,7 +122,9 @@ func (a *attempt) park(ctx context.Context) error {
 func (a *attempt) entryFor(i int) (_ *parked.Entry, isNews bool) {
 	item, result := a.Items[i], a.results[i]
 	if item.Parked == nil {
-		return parked.New(item.Record, result, a.order+int64(i)), true
+		entry := parked.New(item.Record, result, a.order+int64(i))
+		entry.Mode = a.options.Mode
+		return entry, true
 	}
 	entry := new(*item.Parked)
 	if entry.State == parked.Waiting {

@@ -68,6 +68,8 @@ type Entry struct {
 	// Time is when it was parked. Order sorts entries as they were consumed.
 	Time  time.Time `bson:"time"`
 	Order int64     `bson:"order"`
+	// Mode is that of the worker that consumed it.
+	Mode string `bson:"mode"`
 
 	Topic      string    `bson:"topic"`
 	Partition  int32     `bson:"partition"`

@@ -124,45 +124,6 @@ func (s *Store) Supersede(ctx context.Context, ids []string) error {
 	return nil
 }
 
-// bucketsPerDrain stays below the 200 index scans that MongoDB merges without sorting.
-const bucketsPerDrain = 100
-
-// Ready returns the buckets that have waiting entries and now have a record.
-func (s *Store) Ready(ctx context.Context) ([]string, error) {
-	waiting, err := s.Buckets(ctx, Waiting)
-	if err != nil {
-		return nil, err
-	}
-	return s.sink.ExistingBuckets(ctx, waiting)
-}
-
-// NextReady returns the oldest waiting entries whose buckets now exist, up to
-// the limits but at least one if there is any.
-func (s *Store) NextReady(ctx context.Context, maxEntries, maxBytes int) ([]*Entry, error) {
-	buckets, err := s.Ready(ctx)
-	if err != nil || len(buckets) == 0 {
-		return nil, err
-	}
-	filter := append(inState(Waiting), bson.E{Key: "bucket", Value: sink.In(buckets[:min(len(buckets), bucketsPerDrain)])})
-	cursor, err := s.collection.Find(ctx, filter, options.Find().SetSort(byOrder).SetLimit(int64(maxEntries)).SetBatchSize(int32(maxEntries)))
-	if err != nil {
-		return nil, fmt.Errorf("read waiting entries: %w", err)
-	}
-	defer cursor.Close(ctx) //nolint:errcheck // the server ends it anyway
-	var entries []*Entry
-	for size := 0; size < maxBytes && cursor.Next(ctx); size += len(cursor.Current) {
-		entry, err := decode(cursor)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	if err := cursor.Err(); err != nil {
-		return nil, fmt.Errorf("read waiting entries: %w", err)
-	}
-	return entries, nil
-}
-
 func decode(cursor *mongo.Cursor) (*Entry, error) {
 	var entry Entry
 	if err := cursor.Decode(&entry); err != nil {

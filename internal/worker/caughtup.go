@@ -74,12 +74,12 @@ func (m *member) othersCaughtUp(partitions []int32) bool {
 
 // nothingWaits is false while entries are waiting for a bucket that now exists.
 func (m *member) nothingWaits() bool {
-	var ready []string
+	var ready bool
 	err := m.read(m.ctx, func(ctx context.Context) (err error) {
-		ready, err = parked.NewStore(m.sink).Ready(ctx)
+		ready, err = parked.NewStore(m.sink).HasReady(ctx, m.drainer())
 		return err
 	})
-	return err == nil && len(ready) == 0
+	return err == nil && !ready
 }
 
 // awaitAnswers returns once every answer written so far has been sent.

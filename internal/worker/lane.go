@@ -77,6 +77,10 @@ func (l *lane) run(j *job) {
 	}
 }
 
+func (w *Worker) drainer() parked.Drainer {
+	return parked.Drainer{Topic: w.cfg.Topic, Mode: w.cfg.Mode}
+}
+
 // readWaiting returns the oldest waiting entries whose buckets now exist.
 func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
 	var entries []*parked.Entry
@@ -85,7 +89,7 @@ func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
 		if err != nil {
 			return err
 		}
-		entries, err = parked.NewStore(l.sink).NextReady(ctx, j.maxEntries, l.cfg.Batch.MaxBytes)
+		entries, err = parked.NewStore(l.sink).NextReady(ctx, l.drainer(), j.maxEntries, l.cfg.Batch.MaxBytes)
 		entries = parkedBefore(checkpoints, entries)
 		return err
 	})

@@ -105,8 +105,8 @@ func (w *Worker) checkOwnership(ctx context.Context) error {
 		}
 	}
 	return w.read(ctx, func(ctx context.Context) error {
-		ready, err := parked.NewStore(w.sink).Ready(ctx)
-		if len(ready) > 0 {
+		ready, err := parked.NewStore(w.sink).HasReady(ctx, w.drainer())
+		if ready {
 			a.queue.wantDrain()
 		}
 		return err
