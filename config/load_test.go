@@ -184,13 +184,19 @@ func TestWhatIsIgnoredOrDoubtfulGetsOneWarning(t *testing.T) {
 		"the sasl. properties are ignored":                                patched(t, inConsumer("sasl.username: reader")),
 		"nothing is encrypted":                                            patched(t, inConsumer("ssl.ca.location: ca.pem")),
 		"names no hosts, so the sink is localhost:27017":                  from(t, minimal, "MONGODB_HOSTS=db"),
-		"custom write concern":                                            patched(t, inProcessor("mongodb: {writeConcern: majorty}")),
-		"the nearest is EXTENSIONS_MONGO_PROCESSOR_GROUP_ID":              from(t, minimal, "EXTENSIONS_MONGO_PROCESSOR_GROUPID=g"),
+		"have no effect: MONGODB_AUTH_PASSWORD, MONGODB_DATABASE": patched(t, inProcessor("mongodb: {replicaSetHosts: own}"),
+			"MONGODB_DATABASE=other", "MONGODB_AUTH_PASSWORD="+secret),
+		"not known, and are ignored: tlss":                   patched(t, inProcessor(`mongodb: {uri: "mongodb://db/?tlss=`+secret+`"}`)),
+		"custom write concern":                               patched(t, inProcessor("mongodb: {writeConcern: majorty}")),
+		"the nearest is EXTENSIONS_MONGO_PROCESSOR_GROUP_ID": from(t, minimal, "EXTENSIONS_MONGO_PROCESSOR_GROUPID=g"),
 		"kafka.hosts: is given more than once": from(t,
 			`{"kafka":{"hosts":"a","hosts":"b"},"extensions":{"mongoProcessor":{"topic":"t","groupId":"g","mongodb":{}}}}`),
 	} {
 		warnings := mustLoad(t, sources).Warnings
-		equal(t, len(warnings), 1)
-		contains(t, strings.Join(warnings, "\n"), want)
+		if len(warnings) != 1 {
+			t.Fatalf("got %q, want one warning with %q", warnings, want)
+		}
+		contains(t, warnings[0], want)
+		equal(t, strings.Contains(warnings[0], secret), false)
 	}
 }

@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,7 +76,7 @@ const (
 // path the database is "metadata"; with no "w" the write concern is "majority".
 // An error never quotes the credentials.
 func ParseMongoURI(uri string) (MongoDB, error) {
-	m, err := parseMongoURI(uri)
+	m, _, err := parseMongoURI(uri)
 	if err != nil {
 		return MongoDB{}, err
 	}
@@ -87,12 +89,13 @@ func ParseMongoURI(uri string) (MongoDB, error) {
 	return m, nil
 }
 
-// parseMongoURI leaves empty what the URI does not say.
-func parseMongoURI(uri string) (MongoDB, error) {
+// parseMongoURI leaves empty what the URI does not say. It also returns
+// the names of the options that the driver will ignore.
+func parseMongoURI(uri string) (_ MongoDB, unknown []string, _ error) {
 	uri = strings.TrimSpace(uri)
 	offline, err := withoutLookup(uri)
 	if err != nil {
-		return MongoDB{}, err
+		return MongoDB{}, nil, err
 	}
 	parsed, err := connstring.ParseAndValidate(offline)
 	if err == nil {
@@ -100,7 +103,7 @@ func parseMongoURI(uri string) (MongoDB, error) {
 		err = options.Client().ApplyURI(offline).Validate()
 	}
 	if err != nil {
-		return MongoDB{}, uriError(uri, err)
+		return MongoDB{}, nil, uriError(uri, err)
 	}
 
 	m := MongoDB{
@@ -109,14 +112,14 @@ func parseMongoURI(uri string) (MongoDB, error) {
 	}
 	if parsed.WNumberSet {
 		if parsed.WNumber == 0 {
-			return MongoDB{}, errors.New("the URI's w " + unacknowledged)
+			return MongoDB{}, nil, errors.New("the URI's w " + unacknowledged)
 		}
 		m.WriteConcern = strconv.Itoa(parsed.WNumber)
 	}
 	if m.Database != "" && !isDatabaseName(m.Database) {
-		return MongoDB{}, errors.New("the URI's path " + databaseRule)
+		return MongoDB{}, nil, errors.New("the URI's path " + databaseRule)
 	}
-	return m, nil
+	return m, slices.Sorted(maps.Keys(parsed.UnknownOptions)), nil
 }
 
 // withoutLookup rewrites a mongodb+srv URI as a plain one, since the driver's

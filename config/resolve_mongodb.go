@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,6 +15,8 @@ func (l *loader) resolveMongoDB(doc *document, m *MongoDB) {
 		l.unused = append(l.unused, "queuePopulator")
 		if fallback != nil && given.URI == "" && given.Hosts == nil {
 			l.warn(path, "replaces the whole of "+fallbackMongoPath+" but names no hosts, so the sink is "+m.Address())
+		} else if names := l.variablesUnder(fallbackMongoPath); len(names) > 0 {
+			l.warn(path, "replaces the whole of "+fallbackMongoPath+", so these variables have no effect: "+strings.Join(names, ", "))
 		}
 	case fallback != nil:
 		given, path = fallback, fallbackMongoPath
@@ -40,6 +43,18 @@ func (l *loader) resolveMongoDB(doc *document, m *MongoDB) {
 	}
 }
 
+// variablesUnder returns, sorted, the variables that set a key of the section.
+func (l *loader) variablesUnder(section string) []string {
+	var names []string
+	for path, node := range l.given {
+		if from := l.origins[node]; from.rank == rankVariable && node.IsScalar() && within(path, section) {
+			names = append(names, from.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 var concernName = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
 
 func (l *loader) writeConcern(given, path string) string {
@@ -62,10 +77,14 @@ func (l *loader) writeConcern(given, path string) string {
 // resolveURI lets the URI override what lower sources said. Within one source,
 // or from a higher one, a second answer is an error and not a silent loss.
 func (l *loader) resolveURI(given *mongoSection, path string, m *MongoDB) {
-	parsed, err := parseMongoURI(string(given.URI))
+	parsed, unknown, err := parseMongoURI(string(given.URI))
 	if err != nil {
 		l.refuse(path+".uri", err.Error())
 		return
+	}
+	// A misspelt "tls" would otherwise connect in plain text without a word.
+	if len(unknown) > 0 {
+		l.warn(path+".uri", "these options are not known, and are ignored: "+printable(strings.Join(unknown, ", ")))
 	}
 	rank := l.origins[l.given[path+".uri"]].rank
 	conflict := func(key string, differs bool) {
