@@ -73,14 +73,17 @@ func TestStatusFollowsASinkFromBeforeItsFirstRunToTheLossOfKafka(t *testing.T) {
 		t.Errorf("without Kafka: %s", marshal(t, report))
 	}
 	wantText(t, report.KafkaError+report.Verdict, "cannot reach Kafka", "the lag is unknown")
+	wantText(t, s.run(3, "status", "--brokers=127.0.0.1:"+sparePort(t)).Stdout(), "; on partition 0, ", "(1h")
 }
 
-func TestStatusTakesMarkersAndAbortedRecordsForNoLag(t *testing.T) {
+func TestStatusWaitsForAnOpenTransactionAndTakesAnAbortedOneForNoLag(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
 	producer := s.topic.NewClient(t, kgo.TransactionalID(s.topic.Name))
 	s.check(producer.BeginTransaction())
 	s.check(producer.ProduceSync(t.Context(), &kgo.Record{Value: photo("aborted", 0).Put()}).FirstErr())
+	wantText(t, verdictOf(s.run(3, "status", "--max-lag=0")), "Not caught up: an open transaction holds back the end of partition 0")
+	wantText(t, verdictOf(s.run(0, "status")), "Caught up as far as the log can be read")
 	s.check(producer.EndTransaction(t.Context(), kgo.TryAbort))
 	testenv.Eventually(t, patience, "the transaction's marker", func() bool { return s.topic.EndOffsets(t)[0] == 2 })
 	if report := s.statusReport(0, "--max-lag=0"); *report.LagEntries != 0 {

@@ -54,6 +54,10 @@ type Partition struct {
 	// LagEntries counts the offsets from the first unapplied entry, and LagSeconds is its age.
 	LagEntries *int64   `json:"lagEntries"`
 	LagSeconds *float64 `json:"lagSeconds"`
+	// OpenTransaction is the offset from which a producer's open transaction hides the log.
+	OpenTransaction *int64 `json:"openTransaction,omitempty"`
+	// NewestApplied is when the entry before the checkpoint was sent.
+	NewestApplied time.Time `json:"newestApplied,omitzero"`
 	// Owner is the group's member that has the partition; LastWorker last claimed its checkpoint.
 	Owner      string `json:"owner"`
 	LastWorker string `json:"lastWorker,omitempty"`
@@ -90,6 +94,8 @@ func (r *Report) conclude(maxLag time.Duration) {
 		r.Verdict = "Not caught up: " + strings.Join(reasons, "; ")
 	case *r.LagEntries > 0:
 		r.Verdict = fmt.Sprintf("Caught up to within %v: %s", maxLag, r.backlog())
+	case r.openTransactions() != "":
+		r.Verdict = "Caught up as far as the log can be read: " + r.openTransactions()
 	default:
 		r.Verdict = "Caught up: nothing is left to apply, and nothing is parked"
 	}
@@ -104,24 +110,22 @@ func (r *Report) conclude(maxLag time.Duration) {
 }
 
 func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
-	var gaps []string
-	for _, p := range r.Partitions {
-		if p.Gap != "" {
-			gaps = append(gaps, fmt.Sprint(p.Partition))
-		}
-	}
-	if len(gaps) > 0 {
-		reasons = append(reasons, fmt.Sprintf(`the log does not go on from where the sink stands (partition %s), so workers stop until "offsets set"`, strings.Join(gaps, ", ")))
+	if gaps := r.partitionsWhere(func(p Partition) bool { return p.Gap != "" }); gaps != "" {
+		reasons = append(reasons, fmt.Sprintf(`the log does not go on from where the sink stands (partition %s), so workers stop until "offsets set"`, gaps))
 	}
 	switch {
 	case r.KafkaError != "":
-		reasons = append(reasons, "the lag is unknown without Kafka")
+		reasons = append(reasons, "the lag is unknown, since Kafka did not give the topic's offsets")
 	case r.LagEntries == nil:
 		reasons = append(reasons, "the lag is unknown")
 	case *r.LagEntries == 0:
 	// An entry from a clock that runs ahead has no age yet, and still is not applied.
 	case r.LagSeconds == nil, *r.LagSeconds > maxLag.Seconds(), maxLag == 0:
 		reasons = append(reasons, fmt.Sprintf("%s (--max-lag is %v)", r.backlog(), maxLag))
+	}
+	// What follows an open transaction may hold other producers' entries, which a drain must wait for.
+	if open := r.openTransactions(); open != "" && maxLag == 0 {
+		reasons = append(reasons, open)
 	}
 	if r.Parked > 0 {
 		reasons = append(reasons, terminal.Plural(r.Parked, "entry is", "entries are")+" parked")
@@ -130,6 +134,24 @@ func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
 		reasons = append(reasons, terminal.Plural(r.Waiting, "entry is waiting for its bucket", "entries are waiting for their buckets"))
 	}
 	return reasons
+}
+
+func (r *Report) openTransactions() string {
+	open := r.partitionsWhere(func(p Partition) bool { return p.OpenTransaction != nil })
+	if open == "" {
+		return ""
+	}
+	return "an open transaction holds back the end of partition " + open
+}
+
+func (r *Report) partitionsWhere(holds func(Partition) bool) string {
+	var numbers []string
+	for _, p := range r.Partitions {
+		if holds(p) {
+			numbers = append(numbers, fmt.Sprint(p.Partition))
+		}
+	}
+	return strings.Join(numbers, ", ")
 }
 
 func (r *Report) backlog() string {

@@ -57,7 +57,10 @@ func (r *Report) addPartition(seen position.Snapshot, partition int32) {
 		if owner := checkpoint.Owner; owner.PID != 0 {
 			p.LastWorker = fmt.Sprintf("%s pid %d", owner.Host, owner.PID)
 		}
-		if sent := checkpoint.RecordTime; isPlausible(sent) && sent.After(r.NewestApplied) {
+		if isPlausible(checkpoint.RecordTime) {
+			p.NewestApplied = checkpoint.RecordTime
+		}
+		if sent := p.NewestApplied; sent.After(r.NewestApplied) {
 			r.NewestApplied, r.NewestAppliedAge = sent, new(max(0, r.Time.Sub(sent).Seconds()))
 		}
 	}
@@ -74,6 +77,7 @@ func (r *Report) addPartition(seen position.Snapshot, partition int32) {
 			r.notef("partition %d starts at %s", partition, start.Why)
 		}
 		if log.Stable < log.End {
+			p.OpenTransaction = &log.Stable
 			r.notef("partition %d has an open transaction at offset %d; what follows is not counted until it ends", partition, log.Stable)
 		}
 	} else if r.KafkaError == "" {

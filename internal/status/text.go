@@ -91,12 +91,28 @@ func (r *Report) partitionTable() *terminal.Table {
 func (r *Report) newestText() string {
 	switch {
 	case !r.NewestApplied.IsZero():
-		return "sent " + when.Format(r.NewestApplied, r.Time)
+		return "sent " + when.Format(r.NewestApplied, r.Time) + r.laggardText()
 	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Checkpoint != nil }):
 		return "none since the checkpoints were set"
 	default:
 		return "none; no worker has run on this topic yet"
 	}
+}
+
+// laggardText names the partition that stopped earliest. Without the lag, the
+// newest entry alone would overstate how recent the sink is.
+func (r *Report) laggardText() (text string) {
+	if r.KafkaError == "" {
+		return ""
+	}
+	earliest := r.NewestApplied
+	for _, p := range r.Partitions {
+		if !p.NewestApplied.IsZero() && p.NewestApplied.Before(earliest) {
+			earliest = p.NewestApplied
+			text = fmt.Sprintf("; on partition %d, %s", p.Partition, when.Format(earliest, r.Time))
+		}
+	}
+	return text
 }
 
 func (r *Report) retentionText() string {
