@@ -114,7 +114,7 @@ func TestNoCommandMeansRunAndFlagsGoAnywhere(t *testing.T) {
 func TestBadUsageExitsTwoAndSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	for want, args := range map[string][]string{
-		"Did you mean":       {"aply"},
+		"this?\n  apply\n":   {"aply"},
 		"unknown flag":       {"check", "--conect"},
 		"takes one FILE":     {"apply"},
 		"needs a command":    {"parked"},

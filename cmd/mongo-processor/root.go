@@ -62,7 +62,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		a.complain(err)
 		return exitUsage
 	case !a.started:
-		a.complain(fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath()))
+		// cobra indents its suggestions with a tab, which complain would spell out.
+		text := strings.ReplaceAll(err.Error(), "\n\t", "\n  ")
+		a.complain(fmt.Errorf("%s\nSee '%s --help'", text, command.CommandPath()))
 		return exitUsage
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		a.complain(errors.New("interrupted"))
