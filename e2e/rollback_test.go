@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,16 @@ func (s *site) wantStatusOnSink(status int, args ...string) *testenv.Process {
 		s.t.Fatalf("%q: exit status %d, want %d:\n%s", args, got, status, p.Output())
 	}
 	return p
+}
+
+// undoInstant is the one that a rollback printed for undoing it.
+func undoInstant(t *testing.T, output string) string {
+	t.Helper()
+	found := regexp.MustCompile(`To undo this run.* --to (\S+)`).FindStringSubmatch(output)
+	if found == nil {
+		t.Fatalf("no way to undo it:\n%s", output)
+	}
+	return found[1]
 }
 
 func TestAMassDeleteIsFoundRolledBackAndUndone(t *testing.T) {
@@ -66,10 +77,38 @@ func TestAMassDeleteIsFoundRolledBackAndUndone(t *testing.T) {
 		t.Fatalf("got %+v and %d documents", actions, s.count("photos"))
 	}
 	wantText(t, s.run(0, "history", "photos", "cat").Stdout(), "(delete marker)", "rollback", s.topic.Name+"/0@2")
-	undo := regexp.MustCompile(`To undo it.* --to (\S+)`).FindStringSubmatch(done.Stderr())[1]
-	wantText(t, s.wantStatusOnSink(0, "rollback", "photos", "--to", undo, "--apply").Stdout(), "Restored 1, reverted 0 and removed 1")
+	wantText(t, s.wantStatusOnSink(0, "rollback", "photos", "--to", undoInstant(t, done.Stderr()), "--apply").Stdout(), "Restored 1, reverted 0 and removed 1")
 	if s.count("photos") != 2 || s.stored("photos", marker.ID()) == nil {
 		t.Error("the rollback was not undone")
+	}
+}
+
+func TestARollbackThatIsKilledCanBeUndone(t *testing.T) {
+	t.Parallel()
+	s := newSiteOn(t, testenv.OneNode(t), testenv.Kafka(t, 1))
+	s.set(keepHistory)
+	s.catchUp()
+	to := history.Stamp(rollback.Instant())
+	const objects = 300 // with their masters, more than a batch
+	puts := make([][]byte, objects)
+	for i := range puts {
+		puts[i] = photo(strconv.Itoa(i), 1).Put()
+	}
+	s.send(0, puts...)
+	s.catchUp()
+
+	// The history's indexes are listed twice at the start, and then before each batch's transaction.
+	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"listIndexes"}, Namespace: s.db.Name + ".__processor_history", Skip: 3, Block: 5 * time.Second})
+	killed := s.start("rollback", "photos", "--to", to, "--apply")
+	slow.WaitForHits(1)
+	killed.Kill()
+	slow.Off()
+	if left := s.count("photos"); left == 0 || left == 2*objects {
+		t.Fatalf("it was not killed midway: %d documents are left", left)
+	}
+	s.run(0, "rollback", "photos", "--to", undoInstant(t, killed.Stdout()), "--apply")
+	if got := s.count("photos"); got != 2*objects {
+		t.Errorf("%d documents after the undoing", got)
 	}
 }
 

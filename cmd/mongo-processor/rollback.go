@@ -106,6 +106,9 @@ func (a *app) rollback(ctx context.Context, bucket string, flags rollbackFlags) 
 	fmt.Fprintf(report.remarks, "%s %s to %s, in %s mode.\nThe history is whole since %s.\n",
 		verb, describeObjects(bucket, flags.prefix), stampAndAge(to, now), cfg.Mode, stampAndAge(start, now))
 	began := rollback.Instant()
+	if flags.apply {
+		report.offerUndo(began) // now, since a run that is killed prints no totals
+	}
 	report.progress.Update("reading the history")
 	summary, err := run(ctx)
 	return report.finish(summary, err, to, began)
@@ -176,6 +179,11 @@ func (r *rollbackReport) advance(s rollback.Summary) {
 	r.progress.Update("%s examined, %s listed", terminal.Plural(s.Examined, "document", "documents"), terminal.Count(s.Changed()))
 }
 
+// offerUndo speaks of this run alone: a rollback that took several is undone from the first one's instant.
+func (r *rollbackReport) offerUndo(began time.Time) {
+	fmt.Fprintf(r.remarks, "To undo this run, repeat the command with: --to %s --apply\n", history.Stamp(began))
+}
+
 // finish prints the totals and the next step. It names instants, since an age would mean another one by then.
 func (r *rollbackReport) finish(s rollback.Summary, err error, to, began time.Time) error {
 	r.progress.Clear()
@@ -194,7 +202,9 @@ func (r *rollbackReport) finish(s rollback.Summary, err error, to, began time.Ti
 		if err != nil || s.Failed > 0 {
 			fmt.Fprintf(r.remarks, "It is not finished. To go on, run this again with: --to %s --apply\n", history.Stamp(to))
 		}
-		fmt.Fprintf(r.remarks, "To undo it, run this again with: --to %s --apply\n", history.Stamp(began))
+		if s.Changed() > 0 {
+			r.offerUndo(began)
+		}
 	}
 	if s.PlacementsUndone > 0 {
 		r.warnf("%s back to a placement that another service has since changed; only dr mode keeps such a change, and only to a location that is not remote",
