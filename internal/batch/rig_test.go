@@ -47,7 +47,8 @@ type rig struct {
 
 type commandLog struct {
 	sync.Mutex
-	names []string
+	names  []string
+	bodies []bson.Raw
 }
 
 func newRig(t *testing.T) *rig {
@@ -67,7 +68,7 @@ func newRigOn(t *testing.T, db *testenv.Database) *rig {
 		Started: func(_ context.Context, e *event.CommandStartedEvent) {
 			r.sent.Lock()
 			defer r.sent.Unlock()
-			r.sent.names = append(r.sent.names, e.CommandName)
+			r.sent.names, r.sent.bodies = append(r.sent.names, e.CommandName), append(r.sent.bodies, e.Command)
 		},
 	}))
 	r.check(err)
@@ -98,7 +99,7 @@ func (r *rig) check(err error) {
 // commands returns the names of those that were sent during work.
 func (r *rig) commands(work func()) []string {
 	r.sent.Lock()
-	r.sent.names = nil
+	r.sent.names, r.sent.bodies = nil, nil
 	r.sent.Unlock()
 	work()
 	r.sent.Lock()

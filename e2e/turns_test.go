@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/sample"
+	"mongo-processor/internal/testenv"
+)
+
+func TestTwoWorkersThatShareEveryObjectBothFinishWithTheRightMasters(t *testing.T) {
+	t.Parallel()
+	const objects, versions, partitions = 5, 120, 4
+	s := newSite(t, partitions)
+	s.set(`"batch": {"maxEntries": 20}`)
+	first := s.startAssigned()
+	s.startAssigned()
+	awaitAssignments(t, first, 2)
+
+	var records []*kgo.Record
+	want := map[string]string{}
+	for version := 1; version <= versions; version++ {
+		for i := range objects {
+			o, partition := photo(fmt.Sprint(i), version), int32(version%partitions)
+			records = append(records, &kgo.Record{Partition: partition, Value: o.Put()})
+			if version > versions/2 {
+				records = append(records, &kgo.Record{Partition: partition, Value: o.Delete()})
+			} else {
+				want[o.ID()], want[o.MasterID()] = sample.VersionID(version), sample.VersionID(version)
+			}
+		}
+	}
+	s.topic.Produce(t, records...)
+	s.topic.WaitForCommit(t, patience)
+	if got := s.bucketContents("photos"); !maps.Equal(got, want) {
+		t.Errorf("the bucket holds %d documents that differ from the %d wanted", len(got), len(want))
+	}
+}
+
+func TestATurnThatNeverEndsOnlyDelaysAWorker(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	_, err := s.db.DB.Collection("__processor_control").InsertOne(t.Context(),
+		bson.M{"_id": "turn", "holder": bson.NewObjectID(), "ends": time.Now().Add(time.Hour)})
+	s.check(err)
+	const writeConflict = 112
+	conflict := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, ErrorCode: writeConflict, Times: 1})
+	s.sendNumbered(0, "a", 3)
+	s.catchUp()
+	s.wantPhotos(3)
+	if conflict.Hits() != 1 {
+		t.Error("the worker met no conflict, so it never asked for the turn")
+	}
+}
