@@ -159,3 +159,22 @@ entry, photos/cat\x1b[2J: ignored: no such object is stored
 		t.Error(diff)
 	}
 }
+
+func TestTheTextShowsWhatAMasterLosesUnlessItsVersionHasSaidSo(t *testing.T) {
+	var stored memory.Sink
+	record, err := bson.Marshal(sample.Bucket("photos", object.V1))
+	check(t, err)
+	stored.PutBucket(record)
+	unversioned := sample.Object{Bucket: "photos", Name: "cat", Tags: map[string]string{"album": "old"}}
+	version := sample.Object{Bucket: "photos", Name: "cat", Version: 1}
+	tagged := version
+	tagged.Tags = map[string]string{"album": "new"}
+	results, err := stored.Apply(t.Context(), &processor.Processor{Mode: mode.DR{}}, read(unversioned.Put(), version.Put(), tagged.Put()))
+	check(t, err)
+	for i, field := range []string{`tags.album: "old" -> (absent)`, `tags.album: (absent) -> "new"`} {
+		text := preview.Describe(results[i+1]).Text("entry")
+		if strings.Count(text, field) != 1 || !strings.Contains(text, "update master, as a copy of version") {
+			t.Errorf("want the master's line, and %s once:\n%s", field, text)
+		}
+	}
+}

@@ -1,7 +1,9 @@
 package preview
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"mongo-processor/internal/terminal"
@@ -21,14 +23,17 @@ func (r Report) Text(label string) string {
 		label += ", " + terminal.Text(r.Bucket+"/"+r.Key)
 	}
 	line("%s: %s: %s", label, r.Outcome, r.Reason)
-	for _, change := range r.Changes {
+	for i, change := range r.Changes {
 		head := fmt.Sprintf("  %s master", change.Action)
 		if change.VersionID != "" {
 			head = fmt.Sprintf("  %s version %q", change.Action, change.VersionID)
 		}
+		if change.CopyOf != "" {
+			head += fmt.Sprintf(", as a copy of version %q", change.CopyOf)
+		}
 		switch {
-		case change.CopyOf != "" && (len(r.Changes) > 1 || change.Action == Create):
-			line("%s, as a copy of version %q", head, change.CopyOf)
+		case change.CopyOf != "" && (change.Action == Create || slices.ContainsFunc(r.Changes[:i], change.repeats)):
+			line("%s", head)
 		case change.Action == Update:
 			line("%s", head)
 			for _, field := range change.Fields {
@@ -40,6 +45,13 @@ func (r Report) Text(label string) string {
 		}
 	}
 	return out.String()
+}
+
+// repeats reports whether both changes do the same to the same fields.
+func (c Change) repeats(other Change) bool {
+	return slices.EqualFunc(c.Fields, other.Fields, func(a, b Field) bool {
+		return a.Path == b.Path && bytes.Equal(a.Before, b.Before) && bytes.Equal(a.After, b.After)
+	})
 }
 
 // inOneLine lists fields that have one side only.
