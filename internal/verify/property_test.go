@@ -19,17 +19,60 @@ import (
 // production plays entries as S3 requests: it stores metadata as it was sent,
 // lets a version change only in what S3 allows, and streams each write.
 type production struct {
-	bucket string
+	sites *sites
+	// bucket is the sink's, and format the source's.
+	bucket *object.Bucket
+	format object.KeyFormat
+	// requests are yet to be played.
+	requests []struct{ JSON json.RawMessage }
 	// objects holds each object's versions, and under "" a master that stands alone.
 	objects map[string]map[string]*object.Metadata
 	stream  [][]byte
+}
+
+// newProduction adds a bucket with a random history ahead of it to both sites.
+func (s *sites) newProduction(seed uint64) *production {
+	var fixture struct {
+		Buckets []json.RawMessage
+		Entries []struct{ JSON json.RawMessage }
+	}
+	if err := json.Unmarshal(model.Generate(seed, model.Options{Mode: "dr", Buckets: 1, Objects: 60, Entries: 500}).Fixture, &fixture); err != nil {
+		s.t.Fatal(err)
+	}
+	record := must(rawdoc.FromJSON(fixture.Buckets[0]))
+	p := &production{
+		sites: s, bucket: must(object.ParseBucket(record)), format: []object.KeyFormat{object.V0, object.V1}[seed%2],
+		requests: fixture.Entries, objects: map[string]map[string]*object.Metadata{},
+	}
+	s.t.Logf("seed %d: %s to %s", seed, p.format, p.bucket.Format)
+	s.addBucket(s.sink, record)
+	s.addBucket(s.source, sample.Bucket(p.bucket.Name, p.format))
+	return p
+}
+
+// advance plays up to so many requests, and stores the outcome on the source.
+func (p *production) advance(requests int) {
+	requests = min(requests, len(p.requests))
+	for _, request := range p.requests[:requests] {
+		p.play(request.JSON)
+	}
+	p.requests = p.requests[requests:]
+	ctx, collection := p.sites.t.Context(), p.sites.source.DB.Collection(p.bucket.Name)
+	must(collection.DeleteMany(ctx, bson.D{}))
+	must(collection.InsertMany(ctx, p.documents(p.format)))
+}
+
+// consume applies the stream's next entries to the sink.
+func (p *production) consume(entries int) {
+	p.sites.stream(p.stream[:entries]...)
+	p.stream = p.stream[entries:]
 }
 
 // oldestID is what Zenko gives an unversioned object that becomes the null version.
 const oldestID = "~9999999999999999999RG001  "
 
 func (p *production) write(name, versionID string, m *object.Metadata) {
-	entry := bson.D{{Key: "bucket", Value: p.bucket}, {Key: "key", Value: object.V0.DocumentID(name, versionID)}}
+	entry := bson.D{{Key: "bucket", Value: p.bucket.Name}, {Key: "key", Value: object.V0.DocumentID(name, versionID)}}
 	if m == nil {
 		delete(p.objects[name], versionID)
 		entry = append(entry, bson.E{Key: "type", Value: "del"})
@@ -104,24 +147,10 @@ func TestRandomHistoriesMatchAndRandomDamageIsFoundExactlyAndRepaired(t *testing
 	t.Parallel()
 	s := newSites(t, object.V1, object.V1)
 	for seed := range uint64(8) {
-		var fixture struct {
-			Buckets []json.RawMessage
-			Entries []struct{ JSON json.RawMessage }
-		}
-		if err := json.Unmarshal(model.Generate(seed, model.Options{Mode: "dr", Buckets: 1, Objects: 60, Entries: 500}).Fixture, &fixture); err != nil {
-			t.Fatal(err)
-		}
-		record := must(rawdoc.FromJSON(fixture.Buckets[0]))
-		b, sourceFormat := must(object.ParseBucket(record)), []object.KeyFormat{object.V0, object.V1}[seed%2]
-		t.Logf("seed %d: %s to %s", seed, sourceFormat, b.Format)
-		p := production{bucket: b.Name, objects: map[string]map[string]*object.Metadata{}}
-		for _, entry := range fixture.Entries {
-			p.play(entry.JSON)
-		}
-		s.addBucket(s.sink, record)
-		s.addBucket(s.source, sample.Bucket(b.Name, sourceFormat))
-		must(s.source.DB.Collection(b.Name).InsertMany(t.Context(), p.documents(sourceFormat)))
-		s.stream(p.stream...)
+		p := s.newProduction(seed)
+		b := p.bucket
+		p.advance(len(p.requests))
+		p.consume(len(p.stream))
 		only := Options{Buckets: []string{b.Name}}
 		s.expect(only)
 
@@ -137,6 +166,35 @@ func TestRandomHistoriesMatchAndRandomDamageIsFoundExactlyAndRepaired(t *testing
 		}
 		s.expect(only, damage...)
 		s.expect(s.repairing(Options{Buckets: only.Buckets, DeleteExtra: true}), repaired(damage)...)
+		s.expect(only)
+	}
+}
+
+func TestARepairAndTheStreamAfterItMakeUpForAnyLostEntries(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	for seed := range uint64(3) {
+		p, random := s.newProduction(seed), rand.New(rand.NewPCG(seed, 2))
+		p.advance(250)
+		p.stream = slices.DeleteFunc(p.stream, func([]byte) bool { return random.IntN(2) == 0 })
+		p.consume(len(p.stream))
+		p.advance(80) // after the offsets were set
+
+		only := Options{Buckets: []string{p.bucket.Name}}
+		repair := s.repairing(Options{Buckets: only.Buckets, DeleteExtra: true})
+		isStill, hasWorkers := seed%3 == 0, seed%3 == 1
+		if !isStill {
+			repair.beforeWrite = func() {
+				if p.advance(40); hasWorkers {
+					p.consume(random.IntN(len(p.stream) + 1))
+				}
+			}
+		}
+		findings, summary, err := s.try(t.Context(), repair)
+		if err != nil || summary.Repaired == 0 || summary.Unchecked > 0 || isStill && summary.Left() > 0 {
+			t.Fatalf("%v, %+v: %v", err, summary, slices.DeleteFunc(findings, func(f Finding) bool { return f.Repaired }))
+		}
+		p.consume(len(p.stream))
 		s.expect(only)
 	}
 }
