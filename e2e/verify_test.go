@@ -225,3 +225,27 @@ func TestVerifyRefusesWhatCannotBeRight(t *testing.T) {
 	wantText(t, m.run(1, m.verifyArgs("--repair")...).Stderr(), "standalone")
 	m.wantMirror()
 }
+
+func TestAMalformedBucketRecordFailsARepairButNotTheOtherBuckets(t *testing.T) {
+	t.Parallel()
+	m := newMirrored(t, newSite(t, 1), testenv.MongoDB(t))
+	m.change(2)
+	_, err := m.source.DB.Collection(sink.Metastore).InsertOne(t.Context(), sample.Bucket("archive", "v0mig"))
+	m.check(err)
+
+	p := m.run(1, m.verifyArgs("--repair")...)
+	wantText(t, p.Stdout(), "2 repaired, 0 left")
+	wantText(t, p.Stderr(), `bucket "archive" has a malformed record on the source: vFormat`, "1 bucket with a malformed record")
+	wantText(t, m.run(1, m.verifyArgs()...).Stdout(), "in 1 bucket: no difference.")
+}
+
+func TestARepairThatStopsEarlySaysSo(t *testing.T) {
+	t.Parallel()
+	m := newMirrored(t, newSiteOn(t, testenv.OneNode(t), testenv.Kafka(t, 1)), testenv.MongoDB(t))
+	m.change(2)
+	outage := m.db.FailPoint(t, testenv.Failure{Commands: []string{"update"}, Namespace: m.db.Name + ".__processor_repairs", CloseConnection: true})
+	wantText(t, m.run(1, m.verifyArgs("--repair")...).Stderr(), "Stopped early, with 3 documents read and 0 repaired. Run the repair again")
+	outage.Off()
+	m.run(0, m.verifyArgs("--repair")...)
+	m.wantMirror()
+}

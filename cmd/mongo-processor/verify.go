@@ -123,6 +123,9 @@ func (v *verifyCommand) compare(ctx context.Context) error {
 	summary, err := verify.Run(ctx, o)
 	progress.Clear()
 	if err != nil {
+		if summary.Documents+summary.Found > 0 {
+			fmt.Fprintln(v.stderr, stoppedVerifying(summary, v.repair))
+		}
 		return err
 	}
 	if summary.Changing > 0 {
@@ -136,8 +139,21 @@ func (v *verifyCommand) compare(ctx context.Context) error {
 		out = v.stderr
 	}
 	fmt.Fprintln(out, summary)
-	if summary.Left() > 0 || summary.Unchecked > 0 {
+	switch {
+	case summary.Unreadable > 0:
+		return fmt.Errorf("%s with a malformed record could not be compared", terminal.Plural(summary.Unreadable, "bucket", "buckets"))
+	case summary.Left() > 0 || summary.Unchecked > 0:
 		return errNo
+	default:
+		return nil
 	}
-	return nil
+}
+
+// stoppedVerifying keeps the list so far from being taken for the whole.
+func stoppedVerifying(sofar verify.Summary, repair bool) string {
+	stopped := "Stopped early, with " + terminal.Plural(sofar.Documents, "document", "documents") + " read"
+	if repair {
+		return fmt.Sprintf("%s and %s repaired. Run the repair again to finish.", stopped, terminal.Count(sofar.Repaired))
+	}
+	return stopped + ", so the list is incomplete."
 }

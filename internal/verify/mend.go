@@ -64,9 +64,12 @@ func (r *run) mendDocument(b *bucket, j *job, versionID string) []mend {
 		to = func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
 			return b.mirror(put, bucket, stored, survivor)
 		}
-	case !j.copied[versionID] && (!r.DeleteExtra || !j.extra[versionID] || b.source == nil):
+	case j.copied[versionID]: // a repair takes back its own copy
+	case !r.DeleteExtra:
 		j.left[versionID] = "deleting it takes --delete-extra"
 		return nil
+	case !j.extra[versionID] || b.source == nil:
+		return nil // it has only just become extra
 	}
 	return []mend{{versionID, []processor.Step{processor.Rewrite(b.name, j.name, versionID, ifStill(seen, to))}, source.exists()}}
 }

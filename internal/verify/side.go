@@ -47,18 +47,23 @@ func (s side) bucketNames(ctx context.Context) (names []string, _ error) {
 	return names, err
 }
 
+var errBadRecord = errors.New("has a malformed record")
+
 // record returns a bucket's record, parsed and as stored, or nil.
-func (s side) record(ctx context.Context, name string) (parsed *object.Bucket, raw bson.Raw, _ error) {
-	err := attempt(ctx, fmt.Sprintf("read the record of bucket %q on %s", name, s.label), func(ctx context.Context) error {
-		records, err := s.NewReader().Buckets(ctx, []string{name})
-		if err != nil || len(records) == 0 {
-			return err
-		}
-		raw = records[0]
-		parsed, err = object.ParseBucket(raw)
+func (s side) record(ctx context.Context, name string) (*object.Bucket, bson.Raw, error) {
+	var records []bson.Raw
+	err := attempt(ctx, fmt.Sprintf("read the record of bucket %q on %s", name, s.label), func(ctx context.Context) (err error) {
+		records, err = s.NewReader().Buckets(ctx, []string{name})
 		return err
 	})
-	return parsed, raw, err
+	if err != nil || len(records) == 0 {
+		return nil, nil, err
+	}
+	parsed, err := object.ParseBucket(records[0])
+	if err != nil {
+		return nil, nil, fmt.Errorf("bucket %q %w on %s: %w", name, errBadRecord, s.label, err)
+	}
+	return parsed, records[0], nil
 }
 
 func (r *run) readBucket(ctx context.Context, name string) (*bucket, error) {

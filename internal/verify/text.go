@@ -35,6 +35,8 @@ func (s Summary) String() string {
 	compared := fmt.Sprintf("Compared %s in %s: ", terminal.Plural(s.Documents, "document", "documents"), terminal.Plural(s.Buckets, "bucket", "buckets"))
 	found := terminal.Plural(s.Found, "difference", "differences")
 	switch {
+	case s.Found == 0 && s.Unreadable > 0:
+		return compared + "no difference."
 	case s.Found == 0 && s.Changing+s.Unchecked > 0:
 		return compared + "no lasting difference."
 	case s.Found == 0:

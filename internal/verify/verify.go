@@ -6,6 +6,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,6 +56,8 @@ type Summary struct {
 	Changing int
 	// Unchecked objects changed after every write of a repair. The next repair starts with them.
 	Unchecked int
+	// Unreadable buckets have a malformed record on either side, and were not compared.
+	Unreadable int
 }
 
 // Left is the number of differences that remain.
@@ -224,7 +227,8 @@ func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(atSource) == 0 && len(atSink) > 0 {
+	// Two mistyped names would otherwise give two empty databases, and a match.
+	if len(atSource) == 0 {
 		return nil, badRequest("the source (database %q) has no buckets; the path of --source must name production's metadata database", r.Source.DB.Name())
 	}
 	for _, name := range atSink {
@@ -240,6 +244,9 @@ func (r *run) walkBuckets(ctx context.Context, names []string) (lacking []string
 	for _, name := range names {
 		b, err := r.readBucket(ctx, name)
 		switch {
+		case errors.Is(err, errBadRecord):
+			r.summary.Unreadable++
+			r.warnf("%v", err)
 		case err != nil:
 			return nil, err
 		case b.source == nil: // deleted since the listing

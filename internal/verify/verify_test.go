@@ -168,6 +168,8 @@ func TestBucketsOnOneSideOnlyAreNamedAndNeverTouched(t *testing.T) {
 	s.wantRefusal(Options{Buckets: []string{"own"}}, `has no bucket "own"`)
 	s.source = connect(t, testenv.MongoDB(t).URI)
 	s.wantRefusal(Options{}, "has no buckets")
+	s.sink = connect(t, testenv.MongoDB(t).URI)
+	s.wantRefusal(Options{}, "has no buckets")
 }
 
 func (s *sites) wantRefusal(o Options, part string) {
