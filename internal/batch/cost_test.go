@@ -193,3 +193,16 @@ func TestABatchThatTimesOutIsAnOutageButTheNextIsSmaller(t *testing.T) {
 	size.Succeeded(500)
 	want(t, "entries after a success", size.Entries(), 1000)
 }
+
+func TestABatchThatWaitsOutALockKeepsItsSizeUnlessTheConflictsGoOn(t *testing.T) {
+	size := batch.NewSize(1000)
+	after := func(conflicts int) int {
+		for range conflicts {
+			size.Failed(size.Entries(), sink.ErrConflict)
+		}
+		return size.Entries()
+	}
+	want(t, "entries after a few conflicts", after(3), 125)
+	want(t, "entries after seconds of them", after(10), 1000)
+	want(t, "entries when they never end", after(30), 1)
+}

@@ -13,6 +13,10 @@ const (
 	maxConflictWait = 500 * time.Millisecond
 	// LongConflict is a wait that only a long run of conflicts leads to.
 	LongConflict = 400 * time.Millisecond
+	// A run of conflicts that so many halvings have not ended is a lock, such as a
+	// slow commit's, and a tiny batch would only waste the opening. So the size
+	// is put back, and stays for some ten seconds before halving is tried again.
+	lockedFrom, lockedUntil = 8, 28
 )
 
 const (
@@ -31,8 +35,8 @@ func Fitting(maxEntries, buckets int) int {
 // when work is thrown away, and doubles back. It is not safe for concurrent use.
 type Size struct {
 	max, entries int
-	// conflicts counts those since the last commit.
-	conflicts int
+	// conflicts counts those since the last commit, and unshrunk is the size before them.
+	conflicts, unshrunk int
 }
 
 // NewSize returns a size that starts at its maximum.
@@ -55,8 +59,14 @@ func (s *Size) Failed(entries int, err error) (wait time.Duration, again bool) {
 		// Refusals come in runs, and each costs an attempt: keep those cheap.
 	case sink.IsTooLarge(err) && entries > 1:
 	case sink.IsConflict(err):
-		s.conflicts++
+		if s.conflicts++; s.conflicts == 1 {
+			s.unshrunk = s.entries
+		}
 		wait = jittered(min(minConflictWait<<min(s.conflicts, 10), maxConflictWait))
+		if lockedFrom <= s.conflicts && s.conflicts < lockedUntil {
+			s.entries = s.unshrunk
+			return wait, true
+		}
 	case errors.Is(err, sink.ErrNoAnswer):
 		// It counts as an outage, but a slow server may yet finish a smaller batch in time.
 		s.entries = max(1, entries/2)
