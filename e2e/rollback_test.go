@@ -177,3 +177,16 @@ func TestHistoryAndRollbackNameWhatIsWrong(t *testing.T) {
 		t.Errorf("reading made collections: %q", names)
 	}
 }
+
+func TestStatusOffersNoHistoryOnceItsCollectionIsDropped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.set(keepHistory)
+	s.send(0, photo("cat", 1).Put())
+	s.catchUp()
+	wantText(t, s.run(0, "status").Stdout(), "back to")
+	s.check(s.db.DB.Collection("__processor_history").Drop(t.Context()))
+	if said := s.run(0, "status").Stdout(); strings.Contains(said, "back to") {
+		t.Errorf("status still offers a rollback:\n%s", said)
+	}
+}

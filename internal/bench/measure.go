@@ -120,7 +120,10 @@ func (b *bench) measureReplay(ctx context.Context, s *server, backlog *backlog) 
 		{Key: "ts", Value: bson.D{{Key: "$gt", Value: hello.Time}}},
 		{Key: "$or", Value: []bson.D{{{Key: "ns", Value: inBucket}}, {{Key: "o.applyOps.ns", Value: inBucket}}}},
 	})
-	f.note = fmt.Sprintf("%d bucket writes", writes)
+	if err == nil && writes > 0 {
+		err = fmt.Errorf("a replay made %d writes to buckets", writes)
+	}
+	f.note = "no bucket writes"
 	return f, err
 }
 

@@ -65,7 +65,11 @@ func (b *bench) report(workloads []workload) error {
 		f := median(runs)
 		var results []string
 		for _, key := range []string{w.against, w.against + " " + w.mode} {
-			if base := b.figures[key]; len(base) > 0 {
+			switch base := b.figures[key]; {
+			case len(base) == 0:
+			case strings.HasPrefix(w.name, "memory"):
+				results = append(results, fmt.Sprintf("%.2f of the peak of %q", float64(f.peak)/float64(median(base).peak), w.against))
+			default:
 				results = append(results, fmt.Sprintf("%.2f of %q", f.speed()/median(base).speed(), w.against))
 			}
 		}

@@ -51,8 +51,8 @@ func (b *bench) workloads() []workload {
 		add("history, new", "fresh", fresh, 1, withHistory)
 		add("history, changed", "churn", churn, 1, withHistory)
 		add("memory, short", "", short, 1, "")
-		add("memory, long", "", long, 1, "")
-		add("memory, 4 MB", "", large, 1, "")
+		add("memory, long", "memory, short", long, 1, "")
+		add("memory, 4 MB", "memory, short", large, 1, "")
 		for _, depth := range []struct {
 			name, against string
 			versions      int

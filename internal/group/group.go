@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/sink"
 	"mongo-processor/internal/terminal"
 )
@@ -38,10 +39,13 @@ type Member struct {
 func Members(ctx context.Context, client *kgo.Client, group string) ([]Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
-	if err == nil {
-		err = groups.Error()
-	}
+	var groups kadm.DescribedGroups
+	err := kafka.AskCoordinator(ctx, func() (err error) {
+		if groups, err = kadm.NewClient(client).DescribeGroups(ctx, group); err != nil {
+			return err
+		}
+		return groups.Error()
+	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("ask Kafka for the members of group %q: %w", group, err)
 	}
@@ -70,8 +74,8 @@ type BusyError struct {
 	Waited bool
 }
 
-// Who names the members, without the advice that Error adds.
-func (e *BusyError) Who() string {
+// who names the members, without the advice that Error adds.
+func (e *BusyError) who() string {
 	var names []string
 	for _, member := range e.Members[:min(len(e.Members), maxNamed)] {
 		names = append(names, member.Name)
@@ -84,10 +88,10 @@ func (e *BusyError) Who() string {
 
 func (e *BusyError) Error() string {
 	if e.Waited {
-		return e.Who() + ` in spite of "mongo-processor pause": a dead or frozen worker stays until its session times out, ` +
+		return e.who() + ` in spite of "mongo-processor pause": a dead or frozen worker stays until its session times out, ` +
 			`and another consumer, such as Backbeat, must be stopped by hand`
 	}
-	return e.Who() + `: run "mongo-processor pause" first, or stop the workers`
+	return e.who() + `: run "mongo-processor pause" first, or stop the workers`
 }
 
 // Patience is the wait to give RequireEmpty: some seconds if the sink has a

@@ -86,7 +86,11 @@ type Commit struct {
 func ReadCommits(ctx context.Context, client *kgo.Client, group, topic string) (map[int32]*Commit, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	fetched, err := kadm.NewClient(client).FetchOffsets(ctx, group)
+	var fetched kadm.OffsetResponses
+	err := kafka.AskCoordinator(ctx, func() (err error) {
+		fetched, err = kadm.NewClient(client).FetchOffsets(ctx, group)
+		return err
+	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("ask Kafka for the offsets of group %q: %w", group, err)
 	}

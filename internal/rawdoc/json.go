@@ -20,8 +20,8 @@ const MaxDepth = 64
 // document: {"value": {…}}.
 const metadataDepth = 2
 
-// ErrNotObject reports valid JSON that is not an object.
-var ErrNotObject = errors.New("not a JSON object")
+// errNotObject reports valid JSON that is not an object.
+var errNotObject = errors.New("not a JSON object")
 
 // FromJSON converts a JSON object to BSON in one pass. Whole numbers that fit
 // become int32 and others doubles, Extended JSON numbers and dates are
@@ -52,7 +52,7 @@ func convert(text, field []byte) (bson.Raw, error) {
 	case err != nil:
 		return nil, err
 	case kind != bson.TypeEmbeddedDocument:
-		return nil, c.at(ErrNotObject)
+		return nil, c.at(errNotObject)
 	}
 	return c.out, c.flaw
 }

@@ -125,7 +125,7 @@ func (s *Sink) Claim(ctx context.Context, claims []Claim) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	if err := s.KillSessions(ctx, sessions); err != nil {
+	if err := s.killSessions(ctx, sessions); err != nil {
 		return err
 	}
 	result, err := s.checkpoints().BulkWrite(ctx, writes)

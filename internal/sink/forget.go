@@ -8,7 +8,7 @@ import (
 // RemoveCheckpoint removes the checkpoint of a partition that no longer exists.
 // It returns ErrFenced if the checkpoint has changed since it was read.
 func (s *Sink) RemoveCheckpoint(ctx context.Context, seen *Checkpoint) error {
-	if err := s.KillSessions(ctx, seen.Owner.Sessions); err != nil {
+	if err := s.killSessions(ctx, seen.Owner.Sessions); err != nil {
 		return err
 	}
 	result, err := s.checkpoints().DeleteOne(ctx, seen.unchanged())

@@ -47,14 +47,14 @@ func (s *Session) Close() {
 	defer cancel()
 	s.sink.abandoned.Delete(s)
 	if s.mayBeOpen {
-		_ = s.sink.KillSessions(ctx, []bson.Raw{s.ID()}) // else the next owner does it
+		_ = s.sink.killSessions(ctx, []bson.Raw{s.ID()}) // else the next owner does it
 	}
 	s.session.EndSession(ctx)
 }
 
-// KillSessions aborts the open transactions of this user's sessions. It frees
+// killSessions aborts the open transactions of this user's sessions. It frees
 // locks but fences nothing: the sessions stay usable.
-func (s *Sink) KillSessions(ctx context.Context, ids []bson.Raw) error {
+func (s *Sink) killSessions(ctx context.Context, ids []bson.Raw) error {
 	if len(ids) == 0 {
 		return nil // an empty list would mean all of the user's sessions
 	}
@@ -95,7 +95,7 @@ func (s *Session) Run(ctx context.Context, t Transaction) error {
 // Their locks would otherwise hold up this process's other sessions for a minute.
 func (s *Sink) freeAbandoned(ctx context.Context) {
 	for session, id := range s.abandoned.Range {
-		err := Within(ctx, closeWithin, func(ctx context.Context) error { return s.KillSessions(ctx, []bson.Raw{id.(bson.Raw)}) })
+		err := Within(ctx, closeWithin, func(ctx context.Context) error { return s.killSessions(ctx, []bson.Raw{id.(bson.Raw)}) })
 		if err == nil { // else the next conflict tries again
 			s.abandoned.Delete(session)
 		}

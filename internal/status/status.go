@@ -46,6 +46,11 @@ func Read(ctx context.Context, client *kgo.Client, s *sink.Sink, groupID, topic 
 	if err := s.Ask(ctx, func(ctx context.Context) error { return r.readSink(ctx, s) }); err != nil {
 		return nil, err
 	}
+	if coverage, err := history.NewStore(s).Coverage(ctx); err == nil {
+		r.History = &History{Since: history.Start(coverage, r.Time), RetentionSeconds: coverage.Retention.Seconds()}
+	} else if !errors.Is(err, history.ErrOff) {
+		return nil, err
+	}
 	r.conclude(maxLag)
 	return r, nil
 }
@@ -142,9 +147,6 @@ func (r *Report) readSink(ctx context.Context, s *sink.Sink) (err error) {
 	control, err := s.Control(ctx)
 	if hold := control.Hold; hold != nil {
 		r.Hold = &Hold{Since: hold.Since, By: hold.By, Reason: hold.Reason}
-	}
-	if coverage := control.History; coverage != nil {
-		r.History = &History{Since: history.Start(*coverage, r.Time), RetentionSeconds: coverage.Retention.Seconds()}
 	}
 	return err
 }

@@ -44,6 +44,8 @@ type member struct {
 	end context.CancelCauseFunc
 
 	joined atomic.Bool
+	// refusedUntil, in Unix nanoseconds, outlasts the pause between two fetches that the topic's ACL refuses.
+	refusedUntil atomic.Int64
 	// assigned is how many partitions the group gave; assignment is set once they are claimed.
 	assigned   atomic.Int32
 	assignment atomic.Pointer[assignment]
@@ -229,6 +231,8 @@ func (m *member) sortFetchError(partition int32, err error) error {
 		return fmt.Errorf("%w: partition %d: %w", errRejoin, partition, err)
 	case errors.Is(err, kerr.FencedInstanceID):
 		return fmt.Errorf("another worker has joined with group.instance.id %q; give each its own: %w", m.cfg.Kafka.Consumer.InstanceID, err)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		m.refusedUntil.Store(time.Now().Add(m.cfg.Backoff.Min + 4*fetchWait).UnixNano())
 	case !m.everJoined.Load() && (errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.InvalidSessionTimeout) || errors.Is(err, kerr.InconsistentGroupProtocol)):
 		return fmt.Errorf("%w: cannot join group %q: %w", kafka.ErrRefused, m.cfg.GroupID, err)
 	}
@@ -238,4 +242,9 @@ func (m *member) sortFetchError(partition int32, err error) error {
 		m.fetchFailures.Failed("cannot consume from Kafka; retrying", "partition", partition, "error", err.Error())
 	}
 	return nil
+}
+
+// isConsuming reports whether the member is in the group and may read the topic.
+func (m *member) isConsuming() bool {
+	return m.joined.Load() && time.Now().UnixNano() > m.refusedUntil.Load()
 }

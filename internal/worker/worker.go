@@ -106,7 +106,7 @@ func New(options Options) (*Worker, error) {
 // Ready reports whether both ends are reachable and the group is joined.
 func (w *Worker) Ready() bool {
 	m := w.member.Load()
-	return m != nil && m.joined.Load() && w.kafkaHealth.ok() && w.readHealth.ok() && w.writeHealth.ok() &&
+	return m != nil && m.isConsuming() && w.kafkaHealth.ok() && w.readHealth.ok() && w.writeHealth.ok() &&
 		(w.relay == nil || w.relay.Reachable())
 }
 
