@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -159,34 +158,4 @@ func (b *bench) measureVersions(ctx context.Context, s *server, modeName string,
 		changes.entries = append(changes.entries, entry{Object: added}, entry{Object: added, isDelete: true}, entry{Object: *oldest})
 	}
 	return b.drain(ctx, s, changes, setup{mode: modeName, workers: 1, settings: `"batch": {"maxEntries": 1}`})
-}
-
-func (b *bench) measureVerify(ctx context.Context, s *server, backlog *backlog) (figure, error) {
-	const sourceDatabase = "production"
-	source, documents := s.db.Client().Database(sourceDatabase), map[string][]bson.Raw{}
-	for _, e := range backlog.entries {
-		value, err := rawdoc.FromNestedJSON(e.Metadata(), "value")
-		if err != nil {
-			return figure{}, err
-		}
-		documents[e.Bucket] = append(documents[e.Bucket], document(e.ID(), value), document(e.MasterID(), value))
-	}
-	config, err := b.configure(s, "unused", setup{mode: mode.NameDR})
-	if err := errors.Join(err, prefill(ctx, s, backlog, mode.NameDR), createBuckets(ctx, source, backlog.buckets), insertAll(ctx, source, documents)); err != nil {
-		return figure{}, err
-	}
-
-	began, skip := time.Now(), func(string, bson.Raw) error { return nil }
-	if err := errors.Join(readAll(ctx, source, backlog.buckets, skip), readAll(ctx, s.db, backlog.buckets, skip)); err != nil {
-		return figure{}, err
-	}
-	plain := time.Since(began)
-	f, err := s.timed(ctx, 2*len(backlog.entries), func(f *figure) error {
-		used, err := b.execute(ctx, "verify", "--config", config, "--source", s.cluster.URI(sourceDatabase))
-		f.cpu, f.peak = used.cpu, used.peak
-		return err
-	})
-	f.note = fmt.Sprintf("%.2f times as long as plain cursors", float64(f.took)/float64(plain))
-	f.rank = float64(f.took) / float64(plain)
-	return f, err
 }

@@ -116,7 +116,7 @@ func (s *server) check(ctx context.Context, b *backlog) error {
 			}
 		}
 	}
-	err := readAll(ctx, s.db, b.buckets, func(bucket string, raw bson.Raw) error {
+	err := readAll(ctx, s.db, b.buckets, options.Find(), func(bucket string, raw bson.Raw) error {
 		document, err := sink.ParseDocument(raw)
 		if err != nil {
 			return err
@@ -137,9 +137,9 @@ func (s *server) check(ctx context.Context, b *backlog) error {
 }
 
 // readAll reads the buckets with plain cursors.
-func readAll(ctx context.Context, db *mongo.Database, buckets []string, visit func(bucket string, raw bson.Raw) error) error {
+func readAll(ctx context.Context, db *mongo.Database, buckets []string, how *options.FindOptionsBuilder, visit func(bucket string, raw bson.Raw) error) error {
 	for _, bucket := range buckets {
-		cursor, err := db.Collection(bucket).Find(ctx, bson.D{})
+		cursor, err := db.Collection(bucket).Find(ctx, bson.D{}, how)
 		if err != nil {
 			return err
 		}

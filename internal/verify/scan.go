@@ -19,7 +19,7 @@ import (
 const (
 	// pageBytes makes a query's own cost negligible, and keeps the eight pages
 	// that can be in hand at once small.
-	pageBytes = 2 << 20
+	pageBytes = 6 << 20
 	// firstPage is the number of documents asked for before their size is known.
 	firstPage = 100
 )

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/mode"
+)
+
+const sourceDatabase = "production"
+
+// measureVerify times verify on a sink that matches its source, against cursors
+// that read both and do nothing else: in MongoDB's own order, and in key order.
+func (b *bench) measureVerify(ctx context.Context, s *server, backlog *backlog) (figure, error) {
+	config, err := b.configure(s, "unused", setup{mode: mode.NameDR})
+	if err := errors.Join(err, prefill(ctx, s, backlog, mode.NameDR), fillSource(ctx, s, backlog)); err != nil {
+		return figure{}, err
+	}
+	// Or writing out what was just inserted would fall on one of the timings.
+	if err := s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "fsync", Value: 1}}).Err(); err != nil {
+		return figure{}, err
+	}
+	unsorted, err := timeCursors(ctx, s, backlog.buckets, options.Find())
+	if err != nil {
+		return figure{}, err
+	}
+	sorted, err := timeCursors(ctx, s, backlog.buckets, options.Find().SetSort(bson.D{{Key: "_id", Value: 1}}))
+	if err != nil {
+		return figure{}, err
+	}
+	f, err := s.timed(ctx, 2*len(backlog.entries), func(f *figure) error {
+		used, err := b.execute(ctx, "verify", "--config", config, "--source", s.cluster.URI(sourceDatabase))
+		f.cpu, f.peak = used.cpu, used.peak
+		return err
+	})
+	f.rank = float64(f.took) / float64(unsorted)
+	f.note = fmt.Sprintf("%.2f of the time of unsorted cursors, %.2f of cursors in key order", f.rank, float64(f.took)/float64(sorted))
+	return f, err
+}
+
+// fillSource stores a backlog of new objects as production has them.
+func fillSource(ctx context.Context, s *server, backlog *backlog) error {
+	source, documents := s.db.Client().Database(sourceDatabase), map[string][]bson.Raw{}
+	for _, e := range backlog.entries {
+		value, err := rawdoc.FromNestedJSON(e.Metadata(), "value")
+		if err != nil {
+			return err
+		}
+		documents[e.Bucket] = append(documents[e.Bucket], document(e.ID(), value), document(e.MasterID(), value))
+	}
+	return errors.Join(createBuckets(ctx, source, backlog.buckets), insertAll(ctx, source, documents))
+}
+
+func timeCursors(ctx context.Context, s *server, buckets []string, how *options.FindOptionsBuilder) (time.Duration, error) {
+	began, skip := time.Now(), func(string, bson.Raw) error { return nil }
+	err := errors.Join(readAll(ctx, s.db.Client().Database(sourceDatabase), buckets, how, skip), readAll(ctx, s.db, buckets, how, skip))
+	return time.Since(began), err
+}
