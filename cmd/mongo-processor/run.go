@@ -90,7 +90,7 @@ func checkKafkaFiles(cfg *config.Config) error {
 // tuneMemory trades memory for less garbage collection, up to a soft limit that
 // follows the size of a batch. Go's own variables override it.
 func tuneMemory(batch config.Batch) {
-	const base, perBatchByte, gcPercent = 56 << 20, 12, 200
+	const base, perBatchByte, gcPercent = 64 << 20, 12, 200
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(base + perBatchByte*int64(batch.MaxBytes))
 	}

@@ -72,8 +72,6 @@ func (b Batch) Entries() (count int) {
 type Applied struct {
 	// Results parallel the items.
 	Results []processor.Result
-	// Buckets is how many the batch named.
-	Buckets int
 	// Unsettled must go into a further batch, by Settling. A worker's are on its first checkpoint too.
 	Unsettled []sink.Object
 }

@@ -62,6 +62,23 @@ func TestABatchTakesTheSameRoundTripsWhateverItsSize(t *testing.T) {
 	}
 }
 
+func TestABatchOverManyBucketsWritesSixteenInACommand(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var buckets []bucket
+	var values [][]byte
+	for i := range 33 {
+		b := r.addBucket(fmt.Sprint("bucket-", i), object.V1)
+		buckets, values = append(buckets, b), append(values, b.entries("a", "put1 put2")...)
+	}
+	sent := r.commands(func() { r.apply(values...) })
+	want(t, "write commands", strings.Count(strings.Join(sent, " "), "bulkWrite"), 3)
+	for _, b := range buckets {
+		want(t, "documents of "+b.name, r.count(b.name), 3)
+		r.wantMaster(b, "a", "put2")
+	}
+}
+
 // seedVersions stores versions 1 to count of an object, and its master. The newest few are flagged as deleted.
 func (r *rig) seedVersions(b bucket, name string, count, flagged int, note string) {
 	r.t.Helper()

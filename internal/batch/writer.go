@@ -60,7 +60,7 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 	a := &attempt{Writer: w, Batch: b}
 	err := w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
 	if err == nil {
-		return Applied{Results: a.results, Buckets: len(a.buckets), Unsettled: a.unsettled}, nil
+		return Applied{Results: a.results, Unsettled: a.unsettled}, nil
 	}
 	if a.markRefused(err) {
 		return Applied{}, fmt.Errorf("%w: %w", ErrRefusedItem, err)

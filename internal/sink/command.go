@@ -22,6 +22,9 @@ const (
 	commandBytes = 4 << 20
 	// commandWrites is below MongoDB's limit of 100,000.
 	commandWrites = 50_000
+	// commandBuckets keeps commands small in a batch over many buckets. That is the
+	// largest kind in memory, and makes a query for each bucket anyway.
+	commandBuckets = 16
 )
 
 var commandBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -29,17 +32,17 @@ var commandBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // dialect is one way to spell a list of writes as a command.
 type dialect struct {
 	database *mongo.Database
-	// head starts the command, list names its array of writes, and tail follows that.
-	head []rawdoc.Field
+	// head starts a command of these writes, and list names their array. That comes
+	// last, or the driver copies it once more to make room for what follows.
+	head func(writes []write) []rawdoc.Field
 	list string
-	tail func() []rawdoc.Field
 	// element appends the fields of one write's element of the list.
 	element func(command []byte, w *write) []byte
 }
 
 // singleKind spells a run of one kind of write to one bucket, as any MongoDB understands it.
 func (s *Sink) singleKind(first *write, unvalidated bool) dialect {
-	d := dialect{database: s.DB, tail: func() []rawdoc.Field { return nil }}
+	d := dialect{database: s.DB}
 	var name string
 	switch first.kind() {
 	case insertion:
@@ -53,31 +56,35 @@ func (s *Sink) singleKind(first *write, unvalidated bool) dialect {
 			return bsoncore.AppendInt32Element(s.appendFilter(command, "q", w), "limit", 1)
 		}
 	}
-	d.head = []rawdoc.Field{{Name: name, Value: rawdoc.String(first.bucket)}}
+	head := []rawdoc.Field{{Name: name, Value: rawdoc.String(first.bucket)}}
 	if unvalidated {
-		d.head = append(d.head, rawdoc.Field{Name: "bypassDocumentValidation", Value: rawdoc.Bool(true)})
+		head = append(head, rawdoc.Field{Name: "bypassDocumentValidation", Value: rawdoc.Bool(true)})
 	}
+	d.head = func([]write) []rawdoc.Field { return head }
 	return d
 }
 
 // mixed spells any writes as a bulkWrite.
 func (s *Sink) mixed() dialect {
-	var namespaces []bson.RawValue
-	var last string
+	positions := map[string]int32{}
 	return dialect{
 		database: s.DB.Client().Database("admin"),
-		head:     []rawdoc.Field{{Name: "bulkWrite", Value: rawdoc.Int(1)}, {Name: "errorsOnly", Value: rawdoc.Bool(true)}},
 		list:     "ops",
-		tail: func() []rawdoc.Field {
-			listed := rawdoc.Array(namespaces...)
-			namespaces, last = nil, ""
-			return []rawdoc.Field{{Name: "nsInfo", Value: listed}}
+		head: func(writes []write) []rawdoc.Field {
+			var namespaces []bson.RawValue
+			clear(positions)
+			for i := range writes {
+				bucket := writes[i].bucket
+				if _, listed := positions[bucket]; !listed {
+					positions[bucket] = int32(len(namespaces))
+					namespaces = append(namespaces, rawdoc.Document(rawdoc.Field{Name: "ns", Value: rawdoc.String(s.DB.Name() + "." + bucket)}))
+				}
+			}
+			return []rawdoc.Field{{Name: "bulkWrite", Value: rawdoc.Int(1)}, {Name: "errorsOnly", Value: rawdoc.Bool(true)},
+				{Name: "nsInfo", Value: rawdoc.Array(namespaces...)}}
 		},
 		element: func(command []byte, w *write) []byte {
-			if w.bucket != last { // a plan keeps each bucket's writes together
-				last, namespaces = w.bucket, append(namespaces, rawdoc.Document(rawdoc.Field{Name: "ns", Value: rawdoc.String(s.DB.Name() + "." + w.bucket)}))
-			}
-			namespace := int32(len(namespaces) - 1)
+			namespace := positions[w.bucket]
 			switch w.kind() {
 			case insertion:
 				return appendDocument(bsoncore.AppendInt32Element(command, "insert", namespace), "document", w)
@@ -133,9 +140,12 @@ func (s *Sink) execute(ctx context.Context, d dialect, writes []write) ([]write,
 
 // firstCommand returns how many of the writes one command takes: at least one.
 func firstCommand(writes []write, sendsBefore bool) int {
-	size := 0
+	size, buckets := 0, 0
 	for i := range writes {
 		w := &writes[i]
+		if i == 0 || w.bucket != writes[i-1].bucket { // a plan keeps each bucket's writes together
+			buckets++
+		}
 		size += 2 * len(w.id)
 		if w.after != nil {
 			size += len(w.after.BSON())
@@ -143,7 +153,7 @@ func firstCommand(writes []write, sendsBefore bool) int {
 		if w.before != nil && sendsBefore {
 			size += len(w.before.BSON())
 		}
-		if i > 0 && size > commandBytes || i == commandWrites {
+		if i > 0 && size > commandBytes || i == commandWrites || buckets > commandBuckets {
 			return i
 		}
 	}
@@ -152,8 +162,11 @@ func firstCommand(writes []write, sendsBefore bool) int {
 
 func (s *Sink) appendCommand(command []byte, d dialect, writes []write) []byte {
 	command = append(command, 0, 0, 0, 0)
-	for _, field := range d.head {
+	for _, field := range d.head(writes) {
 		command = rawdoc.Append(command, field.Name, field.Value)
+	}
+	if s.Standalone { // else the commit carries it
+		command = rawdoc.Append(command, "writeConcern", s.writeConcern)
 	}
 	list, command := bsoncore.AppendArrayElementStart(command, d.list)
 	for i := range writes {
@@ -161,14 +174,7 @@ func (s *Sink) appendCommand(command []byte, d dialect, writes []write) []byte {
 		start, command = bsoncore.AppendDocumentElementStart(command, strconv.Itoa(i))
 		command = rawdoc.CloseAt(d.element(command, &writes[i]), int(start))
 	}
-	command = rawdoc.CloseAt(command, int(list))
-	for _, field := range d.tail() {
-		command = rawdoc.Append(command, field.Name, field.Value)
-	}
-	if s.Standalone { // else the commit carries it
-		command = rawdoc.Append(command, "writeConcern", s.writeConcern)
-	}
-	return rawdoc.Close(command)
+	return rawdoc.Close(rawdoc.CloseAt(command, int(list)))
 }
 
 // spell returns a write concern as a command carries it.

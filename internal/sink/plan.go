@@ -87,7 +87,7 @@ type objectWrites struct {
 // allow it, unless unfolded. With concurrent, it adds the writes that make
 // transactions collide.
 func newPlan(results []processor.Result, unfolded, concurrent bool) *plan {
-	p := &plan{}
+	p := &plan{writes: make([]write, 0, 2*len(results))} // the usual put writes a version and a master
 	buckets := groupByObject(results)
 	for _, name := range slices.Sorted(maps.Keys(buckets)) {
 		var free, ordered, last []write

@@ -89,7 +89,7 @@ func (q *queue) plan() *job {
 	if q.turns.mustWait() {
 		return nil
 	}
-	j := &job{maxEntries: min(batch.Fitting(q.limits.MaxEntries, q.buckets), q.size.Entries())}
+	j := &job{maxEntries: min(batch.Fitting(q.limits.MaxEntries, len(q.buckets)), q.size.Entries())}
 	var free []*partition
 	for _, p := range q.partitions {
 		if !p.busy {
@@ -115,10 +115,12 @@ func (q *queue) plan() *job {
 func (q *queue) fill(j *job, free []*partition) bool {
 	free = slices.DeleteFunc(slices.Clone(free), func(p *partition) bool { return len(p.records)+len(p.unsettled) == 0 })
 	slices.SortFunc(free, func(a, b *partition) int { return a.oldest().Compare(b.oldest()) })
-	if q.isBehind() && len(q.inFlight) == 0 {
+	// A batch enlarged for its many buckets could take nearly all, and leave the other lane costly scraps.
+	enlarged := j.maxEntries > batch.Fitting(q.limits.MaxEntries, 0)
+	if q.isBehind() && (len(q.inFlight) == 0 || enlarged) {
 		free = free[:min(len(free), (len(q.partitions)+1)/lanes)] // the rest are for the other lane
 	}
-	most := q.overlap.limit(j.maxEntries, q.buckets)
+	most := q.overlap.limit(j.maxEntries, len(q.buckets))
 	entries, bytes, cutShort := 0, 0, false
 	for _, p := range free {
 		count := 0
@@ -216,16 +218,13 @@ func (q *queue) succeed(j *job, b batch.Batch, applied batch.Applied) {
 	q.update(func() {
 		for i, s := range j.shares {
 			p := s.partition
-			for _, r := range s.records {
-				q.entries, q.bytes = q.entries-1, q.bytes-r.size()
-			}
+			q.count(s.records, -1)
 			// Copied, so that the array does not keep the applied records alive.
 			p.records = slices.Clone(p.records[len(s.records):])
 			p.checkpoint.Position, p.unsettled = b.Advances[i].To, nil
 		}
 		j.shares[0].partition.unsettled = batch.Settling(applied.Unsettled)
 		q.size.Succeeded(b.Entries())
-		q.buckets = applied.Buckets
 		q.release(j, j.drains)
 	})
 }

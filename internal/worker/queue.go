@@ -29,8 +29,8 @@ type queue struct {
 	entries, bytes int
 	inFlight       []*job
 	size           *batch.Size
-	// buckets is how many the last batch named.
-	buckets int
+	// buckets counts the records of each bucket that has any.
+	buckets map[string]int
 	overlap overlap
 	turns   turns
 	drain   drainState
@@ -58,7 +58,7 @@ type record struct {
 }
 
 func newQueue(checkpoints []*sink.Checkpoint, limits config.Batch) *queue {
-	q := &queue{limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, size: batch.NewSize(limits.MaxEntries)}
+	q := &queue{limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, size: batch.NewSize(limits.MaxEntries), buckets: map[string]int{}}
 	q.changed.L = &q.mu
 	q.drain.wanted = true // entries may have waited since before this assignment
 	for _, c := range checkpoints {
@@ -92,7 +92,7 @@ func (q *queue) awaitRoom(ctx context.Context) {
 // hasRoom allows a batch for each lane, and a start on the next.
 func (q *queue) hasRoom() bool {
 	ahead := batch.Fitting(q.limits.MaxEntries, 0)
-	return q.entries < lanes*batch.Fitting(q.limits.MaxEntries, q.buckets)+ahead && q.bytes < lanes*q.limits.MaxBytes+q.limits.MaxBytes/2
+	return q.entries < lanes*batch.Fitting(q.limits.MaxEntries, len(q.buckets))+ahead && q.bytes < lanes*q.limits.MaxBytes+q.limits.MaxBytes/2
 }
 
 func (q *queue) awaitEmpty(ctx context.Context) {
@@ -112,7 +112,7 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 	if len(fetched) == 0 {
 		return 0
 	}
-	records, size, now := make([]*record, len(fetched)), 0, time.Now()
+	records, now := make([]*record, len(fetched)), time.Now()
 	for i, kafkaRecord := range fetched {
 		r := &record{Item: batch.Item{Record: kafkaRecord}, pulled: now}
 		if !kafkaRecord.Attrs.IsControl() {
@@ -122,7 +122,7 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 			}
 			entries++
 		}
-		records[i], size = r, size+r.size()
+		records[i] = r
 	}
 	q.update(func() {
 		p, last := q.partitions[id], fetched[len(fetched)-1]
@@ -130,9 +130,20 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 			return
 		}
 		p.records, p.fetched, p.horizon = append(p.records, records...), last.Offset+1, records[len(records)-1].sent()
-		q.entries, q.bytes = q.entries+len(records), q.bytes+size
+		q.count(records, +1)
 	})
 	return entries
+}
+
+// count adds records to the queue's totals, or with a sign of -1 takes them off.
+func (q *queue) count(records []*record, sign int) {
+	for _, r := range records {
+		q.entries, q.bytes = q.entries+sign, q.bytes+sign*r.size()
+		bucket := r.Step.Address().Bucket
+		if q.buckets[bucket] += sign; q.buckets[bucket] == 0 {
+			delete(q.buckets, bucket)
+		}
+	}
 }
 
 func (r *record) size() int { return len(r.Record.Key) + len(r.Record.Value) }

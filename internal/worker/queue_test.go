@@ -219,3 +219,22 @@ func TestABatchGrowsWithItsBucketsUpToTheConfiguredLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestTheQueuedBucketsSizeTheNextBatch(t *testing.T) {
+	const buckets = 600
+	q := newTestQueue(t, 10_000, 12<<20)
+	var records []*kgo.Record
+	for i := range buckets {
+		records = append(records, &kgo.Record{Offset: int64(i), Value: sample.Object{Bucket: fmt.Sprint("bucket-", i), Name: "a"}.Put()})
+	}
+	q.add(0, records)
+	j := q.next()
+	if j.maxEntries != 6000 {
+		t.Errorf("a batch over %d buckets may hold %d entries, want 6000", buckets, j.maxEntries)
+	}
+	q.commit(j)
+	q.put(0, "a")
+	if got := q.next().maxEntries; got != 2500 {
+		t.Errorf("once they are applied, a batch may hold %d entries, want 2500", got)
+	}
+}
