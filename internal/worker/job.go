@@ -140,7 +140,9 @@ func (q *queue) fill(j *job, free []*partition) bool {
 	}
 	q.noteOverlap(entries, entries == most, cutShort)
 	// While the other lane keeps MongoDB busy, this one can wait for what is being fetched.
-	filling := entries < most && !cutShort && len(q.inFlight) > 0 && q.hasRoom() && q.isBehind()
+	// An enlarged batch is worth the wait even without that, since each costs a query a bucket.
+	mayWait := len(q.inFlight) > 0 || enlarged && q.refilling
+	filling := entries < most && !cutShort && mayWait && q.hasRoom() && q.isBehind()
 	if len(j.shares) == 0 || filling || cutShort && entries < min(worthALane, most) {
 		j.shares = nil
 		return false

@@ -47,7 +47,8 @@ func (q testQueue) put(partition int32, names ...string) {
 
 // next is take, without the wait.
 func (q testQueue) next() *job {
-	if q.plan() == nil {
+	var j *job
+	if q.update(func() { j = q.plan() }); j == nil {
 		return nil
 	}
 	return q.take(context.Background())
@@ -220,17 +221,33 @@ func TestABatchGrowsWithItsBucketsUpToTheConfiguredLimit(t *testing.T) {
 	}
 }
 
-func TestTheQueuedBucketsSizeTheNextBatch(t *testing.T) {
-	const buckets = 600
+// newSpreadQueue holds one record for each of 600 buckets.
+func newSpreadQueue(t *testing.T) testQueue {
 	q := newTestQueue(t, 10_000, 12<<20)
 	var records []*kgo.Record
-	for i := range buckets {
+	for i := range 600 {
 		records = append(records, &kgo.Record{Offset: int64(i), Value: sample.Object{Bucket: fmt.Sprint("bucket-", i), Name: "a"}.Put()})
 	}
 	q.add(0, records)
+	return q
+}
+
+func TestAThinBatchOverManyBucketsWaitsForMoreButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newSpreadQueue(t)
+		q.noteEnds(map[int32]position.Log{0: {Stable: 100_000}}, time.Now())
+		began := time.Now()
+		if j := q.take(t.Context()); len(j.shares[0].records) != 600 || time.Since(began) != quietAfter {
+			t.Errorf("took %d records after %v, want all 600 after %v", len(j.shares[0].records), time.Since(began), quietAfter)
+		}
+	})
+}
+
+func TestTheQueuedBucketsSizeTheNextBatch(t *testing.T) {
+	q := newSpreadQueue(t)
 	j := q.next()
 	if j.maxEntries != 6000 {
-		t.Errorf("a batch over %d buckets may hold %d entries, want 6000", buckets, j.maxEntries)
+		t.Errorf("a batch over 600 buckets may hold %d entries, want 6000", j.maxEntries)
 	}
 	q.commit(j)
 	q.put(0, "a")

@@ -18,7 +18,9 @@ const (
 	turnLength = 500 * time.Millisecond
 	// turnLease is how long a worker that dies in its turn holds the others up.
 	turnLease = 2 * time.Second
-	turnPoll  = 5 * time.Millisecond
+	// A waiting worker asks soon at first, for a quiet stream's sake, then less often:
+	// asking every 5 ms takes a tenth of two cores from the worker that has the turn.
+	firstTurnPoll, turnPoll = 2 * time.Millisecond, 20 * time.Millisecond
 )
 
 // turns is the queue's part in taking turns with other workers.
@@ -49,7 +51,7 @@ func (a *assignment) takeTurns() {
 		q.await(a.taking, func() bool { return len(q.inFlight) == 0 || !q.turns.needed })
 		// If this fails, the lease has the same effect.
 		_ = sink.Within(a.taking, turnLease, func(ctx context.Context) error { return a.sink.EndTurn(ctx, who) })
-		if usedUp && batch.Sleep(a.taking, 2*turnPoll) != nil { // so that a waiting worker asks first
+		if usedUp && batch.Sleep(a.taking, turnPoll+turnPoll/2) != nil { // so that a waiting worker asks first
 			return
 		}
 	}
@@ -59,11 +61,11 @@ func (a *assignment) takeTurns() {
 // in an outage, which the lanes will meet and report, or if it has waited too long.
 func (a *assignment) awaitTurn(who bson.ObjectID) error {
 	_ = sink.Within(a.taking, turnsFor, func(ctx context.Context) error {
-		for {
+		for wait := firstTurnPoll; ; wait = min(2*wait, turnPoll) {
 			if ours, err := a.sink.AskTurn(ctx, who, turnLease); ours || err != nil {
 				return err
 			}
-			if err := batch.Sleep(ctx, turnPoll); err != nil {
+			if err := batch.Sleep(ctx, wait); err != nil {
 				return err
 			}
 		}
