@@ -109,3 +109,12 @@ func (m *Metadata) SameContent(other *Metadata) bool {
 	return m.versionID == other.versionID && m.Text("content-md5") == other.Text("content-md5") &&
 		(rawdoc.Equal(a, b) || rawdoc.Missing(a) && rawdoc.Missing(b))
 }
+
+// Identical reports whether two documents differ in the order of their fields
+// at most; types count. Nil is no document.
+func Identical(a, b *Metadata) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return rawdoc.Identical(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: a.raw}, bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: b.raw})
+}

@@ -4,9 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
-	"mongo-processor/internal/rawdoc"
 	"mongo-processor/object"
 )
 
@@ -46,7 +43,7 @@ func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) er
 		stored := v.get(versionID)
 		wants[i], failures[i] = to[i](v.bucket, stored)
 		switch want := wants[i]; {
-		case want != nil && !identical(want, stored):
+		case want != nil && !object.Identical(want, stored):
 			result.Outcome, result.Reason = Written, ""
 		case want == nil && stored != nil && result.Outcome != Written:
 			result.Outcome, result.Reason = Deleted, ""
@@ -65,7 +62,7 @@ func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) er
 	from, first := len(v.changes), v.occupant(master)
 	for i, versionID := range versionIDs {
 		switch stored := v.get(versionID); {
-		case versionID == master || identical(wants[i], stored):
+		case versionID == master || object.Identical(wants[i], stored):
 		case wants[i] == nil:
 			v.remove(versionID, stored)
 		default:
@@ -97,7 +94,7 @@ func (v *view) foldMaster(from int, first *object.Metadata, settled bool) {
 	rest := slices.DeleteFunc(v.changes[from:], func(c Change) bool { return c.VersionID == master })
 	v.changes = v.changes[:from+len(rest)]
 	v.slot(master).current = first
-	if identical(first, last) || settled && first != nil && last != nil && isCopy(first, last) {
+	if object.Identical(first, last) || settled && first != nil && last != nil && isCopy(first, last) {
 		return
 	}
 	change := Change{VersionID: master, After: last}
@@ -107,16 +104,4 @@ func (v *view) foldMaster(from int, first *object.Metadata, settled bool) {
 		}
 	}
 	v.set(change)
-}
-
-// identical ignores the order of fields, but not their types. Nil is no document.
-func identical(a, b *object.Metadata) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return rawdoc.Identical(asValue(a), asValue(b))
-}
-
-func asValue(m *object.Metadata) bson.RawValue {
-	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: m.BSON()}
 }

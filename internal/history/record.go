@@ -161,7 +161,7 @@ func netChanges(changes []processor.Change) []processor.Change {
 			net = append(net, c)
 		}
 	}
-	return slices.DeleteFunc(net, func(c processor.Change) bool { return Same(c.Before, c.After) })
+	return slices.DeleteFunc(net, func(c processor.Change) bool { return object.Identical(c.Before, c.After) })
 }
 
 // predatesVersion reports whether a step made the version document of a master
@@ -204,14 +204,6 @@ func (recorded *change) describe(c processor.Change, outcome processor.Outcome, 
 	if c.VersionID == "" && subject != nil {
 		recorded.Bears = subject.VersionID()
 	}
-}
-
-// Same reports whether two documents differ in the order of their fields at most. Nil is no document.
-func Same(a, b *object.Metadata) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return rawdoc.Identical(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: a.BSON()}, bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: b.BSON()})
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

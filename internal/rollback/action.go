@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"mongo-processor/internal/history"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/object"
 	"mongo-processor/processor"
@@ -106,7 +105,7 @@ func (p *part) actions(result processor.Result) []Action {
 		}
 		after, change.CopyOf = master.want, nil
 	}
-	if history.Same(before, after) {
+	if object.Identical(before, after) {
 		return actions
 	}
 	if o.versionsChanged {
@@ -145,7 +144,7 @@ func (d *document) action(name string, before, after *object.Metadata) Action {
 		slices.Sort(action.Fields)
 	}
 	if d.moved != nil && d.Then != nil {
-		action.KeepsPlacement = !history.Same(d.want, d.Then)
+		action.KeepsPlacement = !object.Identical(d.want, d.Then)
 		action.UndoesPlacement = d.want.Text("dataStoreName") != d.moved.Text("dataStoreName")
 	}
 	return action
