@@ -15,8 +15,8 @@ import (
 	"mongo-processor/processor"
 )
 
-// quietAfter is how long a lane waits for more records while MongoDB is idle.
-const quietAfter = 50 * time.Millisecond
+// refillTime is the longest that a lane waits for more records while MongoDB is idle.
+const refillTime = 250 * time.Millisecond
 
 // queue holds the records that have been fetched and not yet committed, and
 // hands them to the lanes. It does no I/O.
@@ -34,9 +34,10 @@ type queue struct {
 	size           *batch.Size
 	// buckets counts the records of each bucket that has any.
 	buckets map[string]int
-	// refilling is set whenever records come or go, and quiet clears it after a pause.
+	// refilling is set by a commit and by records for an empty queue, until refilled
+	// clears it. Further records do not prolong it, or a trickle would for ever.
 	refilling bool
-	quiet     *time.Timer
+	refilled  *time.Timer
 	overlap   overlap
 	turns     turns
 	drain     drainState
@@ -66,7 +67,7 @@ type record struct {
 func newQueue(checkpoints []*sink.Checkpoint, limits config.Batch) *queue {
 	q := &queue{limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, size: batch.NewSize(limits.MaxEntries), buckets: map[string]int{}}
 	q.changed.L = &q.mu
-	q.quiet = time.AfterFunc(quietAfter, func() { q.update(func() { q.refilling = false }) })
+	q.refilled = time.AfterFunc(refillTime, func() { q.update(func() { q.refilling = false }) })
 	q.drain.wanted = true // entries may have waited since before this assignment
 	for _, c := range checkpoints {
 		q.partitions[c.Partition] = &partition{checkpoint: *c, unsettled: batch.Settling(c.Unsettled), fetched: c.Next, horizon: time.Now()}
@@ -144,8 +145,10 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 
 // count adds records to the queue's totals, or with a sign of -1 takes them off.
 func (q *queue) count(records []*record, sign int) {
-	q.refilling = true
-	q.quiet.Reset(quietAfter)
+	if sign < 0 || q.entries == 0 {
+		q.refilling = true
+		q.refilled.Reset(refillTime)
+	}
 	for _, r := range records {
 		q.entries, q.bytes = q.entries+sign, q.bytes+sign*r.size()
 		bucket := r.Step.Address().Bucket

@@ -226,7 +226,7 @@ func newSpreadQueue(t *testing.T) testQueue {
 	q := newTestQueue(t, 10_000, 12<<20)
 	var records []*kgo.Record
 	for i := range 600 {
-		records = append(records, &kgo.Record{Offset: int64(i), Value: sample.Object{Bucket: fmt.Sprint("bucket-", i), Name: "a"}.Put()})
+		records = append(records, &kgo.Record{Offset: int64(i), Timestamp: time.Now().Add(-time.Hour), Value: sample.Object{Bucket: fmt.Sprint("bucket-", i), Name: "a"}.Put()})
 	}
 	q.add(0, records)
 	return q
@@ -236,9 +236,15 @@ func TestAThinBatchOverManyBucketsWaitsForMoreButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newSpreadQueue(t)
 		q.noteEnds(map[int32]position.Log{0: {Stable: 100_000}}, time.Now())
+		// The partition that is behind sends nothing more, while the other trickles.
+		for i := range 100 {
+			time.AfterFunc(time.Duration(i)*10*time.Millisecond, func() {
+				q.add(1, []*kgo.Record{{Offset: int64(i), Timestamp: time.Now(), Value: sample.Object{Bucket: "photos", Name: fmt.Sprint(i)}.Put()}})
+			})
+		}
 		began := time.Now()
-		if j := q.take(t.Context()); len(j.shares[0].records) != 600 || time.Since(began) != quietAfter {
-			t.Errorf("took %d records after %v, want all 600 after %v", len(j.shares[0].records), time.Since(began), quietAfter)
+		if j := q.take(t.Context()); len(j.shares[0].records) != 600 || time.Since(began) != refillTime {
+			t.Errorf("took %d records after %v, want all 600 after %v", len(j.shares[0].records), time.Since(began), refillTime)
 		}
 	})
 }
