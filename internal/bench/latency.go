@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -88,6 +87,5 @@ func (b *bench) measureLatency(ctx context.Context, s *server, mode string) (fig
 	}
 	slices.Sort(delays)
 	p50, p99 := delays[len(delays)/2], delays[len(delays)*99/100]
-	note := fmt.Sprintf("p50 %.0f ms, p99 %.0f ms", p50.Seconds()*1000, p99.Seconds()*1000)
-	return figure{note: note, rank: p99.Seconds()}, s.check(ctx, stream)
+	return figure{notes: []note{{"p50 %.0f ms", p50.Seconds() * 1000}, {"p99 %.0f ms", p99.Seconds() * 1000}}}, s.check(ctx, stream)
 }

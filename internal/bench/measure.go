@@ -122,7 +122,7 @@ func (b *bench) measureReplay(ctx context.Context, s *server, backlog *backlog) 
 	if err == nil && writes > 0 {
 		err = fmt.Errorf("a replay made %d writes to buckets", writes)
 	}
-	f.note = "no bucket writes"
+	f.notes = []note{{"%.0f bucket writes", float64(writes)}}
 	return f, err
 }
 

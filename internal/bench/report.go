@@ -16,9 +16,21 @@ type figure struct {
 	entries              int
 	took, cpu, mongodCPU time.Duration
 	peak                 int64
-	// note is a result that is not a speed, and rank then orders the runs.
-	note string
-	rank float64
+	notes                []note
+}
+
+// note is a result that is not a speed.
+type note struct {
+	format string
+	value  float64
+}
+
+func (f figure) noted() []string {
+	var texts []string
+	for _, n := range f.notes {
+		texts = append(texts, fmt.Sprintf(n.format, n.value))
+	}
+	return texts
 }
 
 func (f figure) speed() float64 { return float64(f.entries) / f.took.Seconds() }
@@ -41,16 +53,18 @@ func (f figure) cells() []string {
 	return cells
 }
 
-func (f figure) String() string { return strings.Join(append(f.cells(), f.note), "  ") }
+func (f figure) String() string { return strings.Join(append(f.cells(), f.noted()...), "  ") }
 
-// median returns the middle run, with the greatest peak of any.
+// median returns the middle run by speed, with the greatest peak of any and each note's own median.
 func median(runs []figure) figure {
-	sorted := slices.SortedFunc(slices.Values(runs), func(a, b figure) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.took, b.took))
-	})
-	middle := sorted[len(sorted)/2]
+	middle := slices.SortedFunc(slices.Values(runs), func(a, b figure) int { return cmp.Compare(a.took, b.took) })[len(runs)/2]
 	for _, run := range runs {
 		middle.peak = max(middle.peak, run.peak)
+	}
+	middle.notes = slices.Clone(middle.notes)
+	for i := range middle.notes {
+		byNote := slices.SortedFunc(slices.Values(runs), func(a, b figure) int { return cmp.Compare(a.notes[i].value, b.notes[i].value) })
+		middle.notes[i] = byNote[len(runs)/2].notes[i]
 	}
 	return middle
 }
@@ -73,9 +87,7 @@ func (b *bench) report(workloads []workload) error {
 				results = append(results, fmt.Sprintf("%.2f of %q", f.speed()/median(base).speed(), w.against))
 			}
 		}
-		if f.note != "" {
-			results = append(results, f.note)
-		}
+		results = append(results, f.noted()...)
 		table.Row(slices.Concat([]string{w.name, w.mode}, f.cells(), []string{strings.Join(results, "; ")})...)
 	}
 	return table.Print(os.Stdout)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -39,8 +38,10 @@ func (b *bench) measureVerify(ctx context.Context, s *server, backlog *backlog) 
 		f.cpu, f.peak = used.cpu, used.peak
 		return err
 	})
-	f.rank = float64(f.took) / float64(unsorted)
-	f.note = fmt.Sprintf("%.2f of the time of unsorted cursors, %.2f of cursors in key order", f.rank, float64(f.took)/float64(sorted))
+	f.notes = []note{
+		{"%.2f of the time of unsorted cursors", float64(f.took) / float64(unsorted)},
+		{"%.2f of cursors in key order", float64(f.took) / float64(sorted)},
+	}
 	return f, err
 }
 
