@@ -227,6 +227,7 @@ func (q *queue) succeed(j *job, b batch.Batch, applied batch.Applied) {
 		}
 		j.shares[0].partition.unsettled = batch.Settling(applied.Unsettled)
 		q.size.Succeeded(b.Entries())
+		q.startRefill()
 		q.release(j, j.drains)
 	})
 }

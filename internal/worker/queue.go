@@ -138,17 +138,21 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 			return
 		}
 		p.records, p.fetched, p.horizon = append(p.records, records...), last.Offset+1, records[len(records)-1].sent()
+		if q.entries == 0 {
+			q.startRefill()
+		}
 		q.count(records, +1)
 	})
 	return entries
 }
 
+func (q *queue) startRefill() {
+	q.refilling = true
+	q.refilled.Reset(refillTime)
+}
+
 // count adds records to the queue's totals, or with a sign of -1 takes them off.
 func (q *queue) count(records []*record, sign int) {
-	if sign < 0 || q.entries == 0 {
-		q.refilling = true
-		q.refilled.Reset(refillTime)
-	}
 	for _, r := range records {
 		q.entries, q.bytes = q.entries+sign, q.bytes+sign*r.size()
 		bucket := r.Step.Address().Bucket
