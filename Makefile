@@ -4,7 +4,7 @@ BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
 
 # -count=1: Go's test cache sees neither the servers nor the binary that tests build.
 TESTFLAGS = -count=1 -timeout 20m $(if $(filter 1,$(RACE)),-race)
-KAFKA_PACKAGES := ./internal/feedback/... ./cmd/... ./e2e/...
+KAFKA_PACKAGES := ./internal/store/feedback/... ./cmd/... ./e2e/...
 
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
@@ -31,7 +31,7 @@ $(LINTER):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 
 bench: ## Measure speed (ARGS=-help lists the options)
-	@scripts/with-mongod go run ./internal/bench $(ARGS)
+	@scripts/with-mongod go run ./internal/lab/bench $(ARGS)
 
 soak: ## Run several workers under random faults (SOAK_SEED=1 SOAK_DURATION=10m)
 	@scripts/with-mongod go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v

@@ -12,7 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"mongo-processor/internal/metrics"
+	"mongo-processor/internal/observe/metrics"
 )
 
 func read(t *testing.T, path string) []byte {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 // startKcat joins the group with librdkafka, as Backbeat does. It prints each record's partition and offset.

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func TestStatusWaitsForANewClustersCoordinator(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 // invoke runs the program to its end, which must have the given exit status.

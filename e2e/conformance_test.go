@@ -14,8 +14,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/fixtures"
-	"mongo-processor/internal/conformance"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/conformance"
+	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/locations"
 	"mongo-processor/processor"
 )

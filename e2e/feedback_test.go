@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 // feedbackRecord is a record of the feedback topic.

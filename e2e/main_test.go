@@ -4,7 +4,7 @@ package e2e
 import (
 	"testing"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -8,7 +8,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/sample"
+	"mongo-processor/internal/lab/sample"
 	"mongo-processor/object"
 )
 

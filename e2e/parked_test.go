@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/replay"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/ops/replay"
+	"mongo-processor/internal/store/parked"
 	"mongo-processor/object"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func TestPauseFencesABatchInMidTransactionAndKeepsWorkersOutUntilResume(t *testing.T) {

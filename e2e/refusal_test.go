@@ -6,8 +6,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/parked"
 )
 
 // addStrictBucket adds a bucket whose validator refuses a legal hold.

@@ -9,10 +9,10 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/history"
-	"mongo-processor/internal/rollback"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/ops/rollback"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/sink"
 )
 
 const keepHistory = `"history": {"retention": "72h"}`

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"mongo-processor/internal/sample"
+	"mongo-processor/internal/lab/sample"
 )
 
 func TestASignalFinishesTheWorkCommitsAndExitsZero(t *testing.T) {

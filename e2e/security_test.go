@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func wantNoSecret(t *testing.T, text string, secrets ...string) {

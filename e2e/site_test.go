@@ -13,9 +13,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
 

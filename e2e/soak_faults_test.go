@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 // faults runs the soak's workers, and disturbs them.

@@ -19,12 +19,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/conformance"
-	"mongo-processor/internal/model"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/conformance"
+	"mongo-processor/internal/lab/model"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/parked"
 )
 
 // wantEveryKindOfWorkDone runs entries that need each of the commands that a worker sends to MongoDB.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func TestTwoWorkersThatShareEveryObjectBothFinishWithTheRightMasters(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
 

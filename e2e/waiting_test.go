@@ -11,9 +11,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/parked"
 )
 
 // lateObject is in a bucket that the site does not have at first. Its tag says which put it is.

@@ -16,8 +16,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/sink"
 )
 
 // This file has what the tests of running workers share.

@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/memory"
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/memory"
 	"mongo-processor/mode"
 	"mongo-processor/object"
 	"mongo-processor/processor"

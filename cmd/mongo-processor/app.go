@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/batch"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/logging"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/apply"
 	"mongo-processor/internal/jsonlines"
-	"mongo-processor/internal/preview"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/ops/apply"
+	"mongo-processor/internal/store/preview"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/processor"
 )

@@ -9,8 +9,8 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 )
 

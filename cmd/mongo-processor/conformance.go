@@ -9,7 +9,7 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/fixtures"
-	"mongo-processor/internal/conformance"
+	"mongo-processor/internal/lab/conformance"
 	"mongo-processor/internal/terminal"
 )
 

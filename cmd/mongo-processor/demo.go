@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/demo"
+	"mongo-processor/internal/lab/demo"
 )
 
 func init() { commands = append(commands, newDemoCommand) }

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/history"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 	"mongo-processor/object"

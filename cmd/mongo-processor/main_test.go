@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/group"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/offsets"
+	"mongo-processor/internal/kafka/group"
+	"mongo-processor/internal/ops/offsets"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )

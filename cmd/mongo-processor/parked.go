@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/parked"
+	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/terminal"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/replay"
+	"mongo-processor/internal/ops/replay"
+	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/object"
 	"mongo-processor/processor"

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/group"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/group"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/history"
-	"mongo-processor/internal/rollback"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/ops/rollback"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )

@@ -10,9 +10,9 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/logging"
-	"mongo-processor/internal/metrics"
-	"mongo-processor/internal/probe"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/observe/probe"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/worker"
 )

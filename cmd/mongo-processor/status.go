@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/status"
+	"mongo-processor/internal/ops/status"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )

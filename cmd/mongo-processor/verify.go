@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/ops/verify"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
-	"mongo-processor/internal/verify"
 )
 
 func init() { commands = append(commands, newVerifyCommand) }

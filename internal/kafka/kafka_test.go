@@ -18,7 +18,7 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/testenv"
+	"mongo-processor/internal/lab/testenv"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/feedback"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/position"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/parked"
 )
 
 // caughtUpPoll is how often a worker's own progress is looked at, which costs no I/O.

@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mongo-processor/internal/batch"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 // claimWithin ends a claim that is stuck behind a lock, so that it frees the lock again.

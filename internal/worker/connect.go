@@ -10,12 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/feedback"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/sitemetrics"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/kafka/sitemetrics"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/sink"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/logging"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 // health is whether one thing works. It logs failures at a bounded rate.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 const (

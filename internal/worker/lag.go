@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/metrics"
-	"mongo-processor/internal/position"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/observe/metrics"
 )
 
 // backlog is what a worker's partitions hold that is not applied yet.

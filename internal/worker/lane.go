@@ -8,10 +8,10 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/metrics"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
 )
 

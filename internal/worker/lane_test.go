@@ -3,8 +3,8 @@ package worker
 import (
 	"testing"
 
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 )
 
 func TestADrainLeavesWhatWasParkedDuringItsScanForTheNext(t *testing.T) {

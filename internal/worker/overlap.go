@@ -3,7 +3,7 @@ package worker
 import (
 	"math"
 
-	"mongo-processor/internal/batch"
+	"mongo-processor/internal/store/batch"
 )
 
 // overlap sizes batches for a stream that keeps returning to the same objects.

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sample"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 // testQueue has two partitions, and has made its first drain.

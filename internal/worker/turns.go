@@ -7,8 +7,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 const (

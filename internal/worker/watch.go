@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/feedback"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/parked"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 )
 
 const (

@@ -17,14 +17,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/batch"
-	"mongo-processor/internal/breaker"
-	"mongo-processor/internal/feedback"
-	"mongo-processor/internal/logging"
-	"mongo-processor/internal/metrics"
-	"mongo-processor/internal/position"
-	"mongo-processor/internal/sink"
-	"mongo-processor/internal/sitemetrics"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/kafka/sitemetrics"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/breaker"
 )
 
 // rejoinPause keeps two workers that fence each other from spinning.

@@ -1,0 +1,122 @@
+// Package group says who is in the Kafka consumer group, for the commands that
+// must not run beside a worker.
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/terminal"
+)
+
+const (
+	answerWithin = 5 * time.Second
+	// leaveWithin is how long workers that have been paused are given to leave.
+	leaveWithin = 10 * time.Second
+	pollEvery   = 200 * time.Millisecond
+	// maxNamed keeps the message about a large group to a line.
+	maxNamed = 5
+)
+
+// Member is one consumer in a group.
+type Member struct {
+	// Name is its client id or static instance id, and the address that Kafka sees.
+	Name string
+	// Partitions are those assigned to it, by topic. There are none during a rebalance.
+	Partitions map[string][]int32
+}
+
+// Members asks the group's coordinator. A group that does not exist has none.
+func Members(ctx context.Context, client *kgo.Client, group string) ([]Member, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	var groups kadm.DescribedGroups
+	err := kafka.AskCoordinator(ctx, func() (err error) {
+		if groups, err = kadm.NewClient(client).DescribeGroups(ctx, group); err != nil {
+			return err
+		}
+		return groups.Error()
+	})
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("ask Kafka for the members of group %q: %w", group, err)
+	}
+	var members []Member
+	for _, described := range groups[group].Members {
+		name := described.ClientID
+		if described.InstanceID != nil {
+			name = *described.InstanceID
+		}
+		member := Member{Name: name + " at " + strings.TrimPrefix(described.ClientHost, "/"), Partitions: map[string][]int32{}}
+		if assigned, ok := described.Assigned.AsConsumer(); ok {
+			for _, topic := range assigned.Topics {
+				member.Partitions[topic.Topic] = topic.Partitions
+			}
+		}
+		members = append(members, member)
+	}
+	return members, nil
+}
+
+// BusyError reports a group that has members.
+type BusyError struct {
+	Group   string
+	Members []Member
+	// Waited is true if they were given time to leave.
+	Waited bool
+}
+
+// who names the members, without the advice that Error adds.
+func (e *BusyError) who() string {
+	var names []string
+	for _, member := range e.Members[:min(len(e.Members), maxNamed)] {
+		names = append(names, member.Name)
+	}
+	if len(e.Members) > maxNamed {
+		names = append(names, "…")
+	}
+	return fmt.Sprintf("group %q has %s (%s)", e.Group, terminal.Plural(len(e.Members), "member", "members"), strings.Join(names, ", "))
+}
+
+func (e *BusyError) Error() string {
+	if e.Waited {
+		return e.who() + ` in spite of "mongo-processor pause": a dead or frozen worker stays until its session times out, ` +
+			`and another consumer, such as Backbeat, must be stopped by hand`
+	}
+	return e.who() + `: run "mongo-processor pause" first, or stop the workers`
+}
+
+// Patience is the wait to give RequireEmpty: some seconds if the sink has a
+// hold, which makes workers leave, and none otherwise.
+func Patience(hold *sink.Hold) time.Duration {
+	if hold == nil {
+		return 0
+	}
+	return leaveWithin
+}
+
+// RequireEmpty returns a *BusyError if the group still has members after wait.
+func RequireEmpty(ctx context.Context, client *kgo.Client, group string, wait time.Duration) error {
+	for deadline := time.Now().Add(wait); ; {
+		members, err := Members(ctx, client, group)
+		if err != nil || len(members) == 0 {
+			return err
+		}
+		if !time.Now().Before(deadline) {
+			return &BusyError{Group: group, Members: members, Waited: wait > 0}
+		}
+		select {
+		case <-time.After(pollEvery):
+		case <-ctx.Done():
+			return fmt.Errorf("wait for group %q to empty: %w", group, ctx.Err())
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package position
+
+import (
+	"errors"
+	"fmt"
+
+	"mongo-processor/internal/store/sink"
+)
+
+// Start is where a partition's next record is.
+type Start struct {
+	sink.Position
+	// Why says which rule chose it. With Surprising, an operator should be told.
+	Why        string
+	Surprising bool
+}
+
+// ErrGap means that consuming on would silently skip or confuse entries. Only an operator can mend it.
+var ErrGap = errors.New("stopping so that nothing is skipped")
+
+// Reconcile chooses a partition's start from its checkpoint and the group's
+// offset, either of which may be nil. Its error wraps ErrGap.
+func Reconcile(topic Topic, partition int32, checkpoint *sink.Checkpoint, commit *Commit) (Start, error) {
+	log := topic.Logs[partition]
+	start := choose(log, checkpoint, commit)
+	where := fmt.Sprintf("topic %q partition %d", topic.Name, partition)
+	const thenRepair = `; then, in D/R mode, run "mongo-processor verify --repair" to fetch what was missed, and start the workers`
+	switch {
+	case checkpoint != nil && checkpoint.TopicID != "" && topic.ID != "" && checkpoint.TopicID != topic.ID:
+		return start, fmt.Errorf(`%w: topic %q was deleted and recreated (its id was %s and is now %s), so the checkpoint of partition %d, offset %d, is for another log. `+
+			`Run "mongo-processor offsets set earliest --apply" to consume the new topic`+thenRepair,
+			ErrGap, topic.Name, checkpoint.TopicID, topic.ID, partition, checkpoint.Next)
+	case start.Next < log.Start:
+		return start, fmt.Errorf(`%w: retention removed entries that were never applied: offsets %d to %d of %s (the start is %s, and the log now starts at %d). `+
+			`Run "mongo-processor offsets set %d=%d --apply" to accept the loss`+thenRepair,
+			ErrGap, start.Next, log.Start-1, where, start.Why, log.Start, partition, log.Start)
+	case start.Next > log.End:
+		return start, fmt.Errorf(`%w: the start of %s, offset %d (%s), is past the log's end, %d: Kafka has lost records, or this is another cluster. `+
+			`Check the brokers' address; if it is right, run "mongo-processor offsets set earliest --apply", or choose a time`+thenRepair,
+			ErrGap, where, start.Next, start.Why, log.End)
+	}
+	return start, nil
+}
+
+func choose(log Log, checkpoint *sink.Checkpoint, commit *Commit) Start {
+	at := func(offset int64) sink.Position { return sink.Position{Next: offset, LeaderEpoch: -1} }
+	switch {
+	case checkpoint == nil && commit == nil:
+		return Start{Position: at(log.Start), Why: "the log's start, since there is no checkpoint and no group offset"}
+	case checkpoint == nil && !commit.Ours:
+		return Start{Position: at(commit.Offset), Why: "the group's offset, taken over from another consumer"}
+	case checkpoint == nil:
+		return Start{Position: at(0), Why: "offset 0, since the sink has lost its checkpoint and so was emptied", Surprising: commit.Offset > 0}
+	case commit == nil || commit.Offset <= checkpoint.Next:
+		return Start{Position: checkpoint.Position, Why: "the checkpoint"}
+	case commit.Ours:
+		why := fmt.Sprintf("the checkpoint, rewinding from the group's offset %d, since the sink was restored from a backup", commit.Offset)
+		return Start{Position: checkpoint.Position, Why: why, Surprising: true}
+	default:
+		why := fmt.Sprintf("the group's offset, ahead of the checkpoint %d, since another consumer or an operator has moved it", checkpoint.Next)
+		return Start{Position: at(commit.Offset), Why: why, Surprising: true}
+	}
+}

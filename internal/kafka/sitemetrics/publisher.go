@@ -1,0 +1,165 @@
+// Package sitemetrics publishes, on Backbeat's metrics topic, how many entries
+// each location has had. Zenko's ingestion statistics are built from it.
+package sitemetrics
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/observe/logging"
+)
+
+const (
+	publishInterval = 5 * time.Second
+	// Statistics must not hold up a shutdown for long.
+	shutdownTimeout = 2 * time.Second
+)
+
+// report is the value of one record.
+type report struct {
+	Timestamp int64  `json:"timestamp"`
+	Ops       int    `json:"ops"`
+	Extension string `json:"extension"`
+	Type      string `json:"type"`
+	Site      string `json:"site"`
+}
+
+// Publisher adds up entries by location and publishes the sums.
+type Publisher struct {
+	client   *kgo.Client
+	topic    string
+	interval time.Duration
+	log      *slog.Logger
+	failure  *logging.Throttle
+
+	mu      sync.Mutex
+	counts  map[string]int // by site, not yet given to the client
+	sending int            // ops that the client holds
+	settled chan struct{}  // signalled when sending falls to 0
+}
+
+// New returns a publisher to topic. The caller closes client after Run returns.
+func New(client *kgo.Client, topic string, log *slog.Logger) *Publisher {
+	log = log.With("metricsTopic", topic)
+	return &Publisher{
+		client:   client,
+		topic:    topic,
+		interval: publishInterval,
+		log:      log,
+		failure:  logging.NewThrottle(log, slog.LevelWarn),
+		counts:   map[string]int{},
+		settled:  make(chan struct{}, 1),
+	}
+}
+
+// Add counts ops entries for a location; those with no location are left out.
+// It never waits for Kafka, and is safe for concurrent use.
+func (p *Publisher) Add(site string, ops int) {
+	if site == "" || ops <= 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.counts[site] += ops
+}
+
+// Run publishes every 5 s, and once more when ctx ends, which should therefore
+// be after the last Add. Counts that Kafka refuses go into the next record.
+func (p *Publisher) Run(ctx context.Context) {
+	// Records that are on their way must outlive ctx.
+	produceCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	ticker := time.NewTicker(p.interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			// The client retries by itself; more records would only pile up behind.
+			if sending, _ := p.undelivered(); sending > 0 {
+				p.failure.Failed("cannot publish to the metrics topic; the counts are kept", "error", "no answer from Kafka")
+			} else {
+				p.publish(produceCtx)
+			}
+		case <-ctx.Done():
+			p.publish(produceCtx)
+			p.awaitDelivery()
+			return
+		}
+	}
+}
+
+func (p *Publisher) publish(ctx context.Context) {
+	p.mu.Lock()
+	counts := p.counts
+	p.counts = map[string]int{}
+	for _, ops := range counts {
+		p.sending += ops
+	}
+	p.mu.Unlock()
+
+	now := time.Now().UnixMilli()
+	for site, ops := range counts {
+		value, err := json.Marshal(report{Timestamp: now, Ops: ops, Extension: "ingestion", Type: "completed", Site: site})
+		if err != nil {
+			p.settle(site, ops, err)
+			continue
+		}
+		p.client.TryProduce(ctx, &kgo.Record{Topic: p.topic, Value: value}, func(_ *kgo.Record, err error) {
+			if ctx.Err() == nil {
+				p.settle(site, ops, err)
+			}
+		})
+	}
+}
+
+// settle takes the result of one record.
+func (p *Publisher) settle(site string, ops int, err error) {
+	if err != nil {
+		p.failure.Failed("cannot publish to the metrics topic; the counts are kept", "error", err)
+	} else {
+		p.failure.Recovered("publishing to the metrics topic again")
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.counts[site] += ops
+	}
+	if p.sending -= ops; p.sending == 0 {
+		select {
+		case p.settled <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (p *Publisher) awaitDelivery() {
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	defer cancel()
+	sending, kept := p.undelivered()
+	for sending > 0 && ctx.Err() == nil {
+		select {
+		case <-p.settled:
+		case <-ctx.Done():
+		}
+		sending, kept = p.undelivered()
+	}
+	if ops := sending + kept; ops > 0 {
+		p.log.Warn("the last counts did not reach the metrics topic; the entries themselves are applied", "ops", ops)
+	}
+}
+
+// undelivered returns the ops that the client holds, and those kept for later.
+func (p *Publisher) undelivered() (sending, kept int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, ops := range p.counts {
+		kept += ops
+	}
+	return p.sending, kept
+}

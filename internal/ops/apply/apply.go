@@ -1,0 +1,110 @@
+// Package apply streams a file of entries through the pipeline, batch by batch.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/processor"
+)
+
+// finishWithin is how long a batch may go on after an interrupt. Letting it end
+// leaves no doubt as to which lines were applied.
+const finishWithin = 5 * time.Second
+
+// Target takes steps in order. With an error, it returns the results of those that it got through.
+type Target func(ctx context.Context, steps []processor.Step) ([]processor.Result, error)
+
+// To returns the target that writes to the sink. It stores nothing for a step
+// that is parked: the file is its record.
+func To(writer *batch.Writer) Target {
+	return func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
+		items := make([]*batch.Item, len(steps))
+		for i, step := range steps {
+			items[i] = &batch.Item{Step: step}
+		}
+		return writer.ApplyAll(ctx, items)
+	}
+}
+
+// Job is one file to apply.
+type Job struct {
+	Input  io.Reader
+	Batch  config.Batch
+	Target Target
+	// Done hears of each batch once the target has taken it. lines parallel the results.
+	Done func(lines []int, results []processor.Result, soFar Tally) error
+}
+
+// Tally is what a job has got through.
+type Tally struct {
+	// Line is the last line whose outcome is known.
+	Line     int
+	Entries  int
+	Outcomes map[processor.Outcome]int
+}
+
+// String gives the count by outcome.
+func (t Tally) String() string {
+	var counts []string
+	for _, outcome := range processor.Outcomes() {
+		counts = append(counts, terminal.Count(t.Outcomes[outcome])+" "+string(outcome))
+	}
+	return terminal.Plural(t.Entries, "entry", "entries") + ": " + strings.Join(counts, ", ")
+}
+
+// InputError means that the input could not be read to its end. All the lines
+// before the fault have gone to the target.
+type InputError struct{ error }
+
+func (e InputError) Unwrap() error { return e.error }
+
+// Run applies the input, and decodes each batch while the one before commits.
+// The tally holds with an error too.
+func (j Job) Run(ctx context.Context) (Tally, error) {
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	patient, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(finishWithin, abandon) })()
+
+	tally := Tally{Outcomes: map[processor.Outcome]int{}}
+	for next := range readBatches(reading, j.Input, j.Batch) {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := j.take(patient, next, &tally); err != nil {
+			return tally, err
+		}
+		if errors.Is(next.end, io.EOF) {
+			// An interrupt also ends the writer of a pipe, which looks like the end of the input.
+			break
+		} else if next.end != nil {
+			return tally, InputError{next.end}
+		}
+	}
+	return tally, ctx.Err()
+}
+
+func (j Job) take(ctx context.Context, next chunk, tally *Tally) error {
+	if len(next.steps) == 0 {
+		return nil
+	}
+	results, err := j.Target(ctx, next.steps)
+	for i, result := range results {
+		tally.Line = next.lines[i]
+		tally.Entries++
+		tally.Outcomes[result.Outcome]++
+	}
+	if reportErr := j.Done(next.lines[:len(results)], results, *tally); reportErr != nil {
+		return errors.Join(err, fmt.Errorf("print the results: %w", reportErr))
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package apply
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/jsonlines"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// linger is how long a batch waits to be filled, so that a slow pipe holds nothing back.
+const linger = 200 * time.Millisecond
+
+// chunk is one batch of the input.
+type chunk struct {
+	lines []int
+	steps []processor.Step
+	bytes int
+	// end is set on the last: io.EOF, or why no more could be read.
+	end error
+}
+
+// decoded is one line, or the end of the input.
+type decoded struct {
+	line, bytes int
+	step        processor.Step
+	end         error
+}
+
+// readBatches stays at most one batch ahead of its receiver. It closes the channel once ctx ends.
+func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-chan chunk {
+	lines, batches := make(chan decoded), make(chan chunk)
+	go decodeLines(ctx, input, lines)
+	go func() {
+		defer close(batches)
+		var next chunk
+		var lingered <-chan time.Time
+		for isDue := false; ; {
+			fill, hand := lines, batches
+			if next.end != nil || len(next.steps) >= batch.Fitting(limits.MaxEntries, 0) || next.bytes >= limits.MaxBytes {
+				fill = nil
+			} else if !isDue {
+				hand = nil
+			}
+			select {
+			case d := <-fill:
+				if next.end = d.end; d.end == nil {
+					next.lines, next.steps, next.bytes = append(next.lines, d.line), append(next.steps, d.step), next.bytes+d.bytes
+				}
+				if lingered == nil {
+					lingered = time.After(linger)
+				}
+			case <-lingered:
+				isDue = true
+			case hand <- next:
+				next, lingered, isDue = chunk{}, nil, false
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return batches
+}
+
+// decodeLines has a goroutine to itself, since a read of a pipe cannot be interrupted.
+func decodeLines(ctx context.Context, input io.Reader, lines chan<- decoded) {
+	reader := jsonlines.NewReader(input, object.MaxEntrySize)
+	for {
+		line, err := reader.Next()
+		d := decoded{line: line.Number, bytes: len(line.Value), end: err}
+		if line.Err != nil {
+			d.step = d.step.Park(line.Err)
+		} else if err == nil {
+			d.step = processor.Read(line.Value)
+		}
+		select {
+		case lines <- d:
+		case <-ctx.Done():
+			return
+		}
+		if err != nil {
+			return
+		}
+	}
+}

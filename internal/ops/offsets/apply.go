@@ -1,0 +1,88 @@
+package offsets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/sink"
+)
+
+// Apply makes the moves. The group comes first: Kafka refuses the commit if a
+// member has joined, and a checkpoint overrules a commit of ours, so that a
+// failure in between moves no partition that has one.
+func (p *Plan) Apply(ctx context.Context, client *kgo.Client, s *sink.Sink) error {
+	if err := p.commit(ctx, client); err != nil {
+		return err
+	}
+	err := s.Ask(ctx, func(ctx context.Context) error {
+		if err := s.Claim(ctx, p.claims()); err != nil {
+			return err
+		}
+		for _, partition := range p.Vanished {
+			if err := s.RemoveCheckpoint(ctx, p.seen.Checkpoints[partition]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, sink.ErrFenced) {
+		err = errors.New("a worker or another command changed them meanwhile")
+	}
+	if err != nil {
+		return fmt.Errorf("the group's offsets are set but the checkpoints may not be, so run this again before any worker: %w", err)
+	}
+	return nil
+}
+
+func (p *Plan) commit(ctx context.Context, client *kgo.Client) error {
+	var offsets kadm.Offsets
+	for _, move := range p.Moves {
+		offsets.Add(kadm.Offset{Topic: p.seen.Topic.Name, Partition: move.Partition, At: move.To, LeaderEpoch: -1, Metadata: position.Mark})
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	responses, err := kadm.NewClient(client).CommitOffsets(ctx, p.group, offsets)
+	if err == nil {
+		err = responses.Error()
+	}
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) {
+		return fmt.Errorf(`a consumer has just joined group %q: run "mongo-processor pause" first, or stop the workers`, p.group)
+	}
+	if err != nil {
+		return fmt.Errorf("commit the offsets of group %q; the checkpoints are unchanged: %w", p.group, err)
+	}
+	return nil
+}
+
+func (p *Plan) claims() []sink.Claim {
+	claims := make([]sink.Claim, len(p.Moves))
+	for i, move := range p.Moves {
+		seen := p.seen.Checkpoints[move.Partition]
+		want := &sink.Checkpoint{
+			Topic: p.seen.Topic.Name, Partition: move.Partition, TopicID: p.seen.Topic.ID, Group: p.group,
+			Position: sink.Position{Next: move.To, LeaderEpoch: -1},
+		}
+		if seen != nil && seen.Next == move.To && !move.Recreated {
+			want.RecordTime = seen.RecordTime
+		}
+		claims[i] = sink.Claim{Seen: seen, Want: want}
+	}
+	// Masters that a vanished partition left to settle pass to one that exists.
+	// A claim carries them over from the checkpoint that it replaces, if there is one.
+	heir := claims[0].Want
+	if claims[0].Seen != nil {
+		heir = new(*claims[0].Seen)
+		claims[0].Seen = heir
+	}
+	for _, partition := range p.Vanished {
+		heir.Unsettled = slices.Concat(heir.Unsettled, p.seen.Checkpoints[partition].Unsettled)
+	}
+	return claims
+}

@@ -1,0 +1,171 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// attempt is one entry on its way: it has a result once it is declined or applied.
+type attempt struct {
+	item   *batch.Item
+	result *Result
+}
+
+func (a *attempt) entry() *parked.Entry { return a.item.Parked }
+func (a *attempt) bucket() string       { return a.item.Step.Address().Bucket }
+
+// decline leaves the entry in the state that it has.
+func (a *attempt) decline(format string, args ...any) {
+	a.result = unapplied(a.entry(), processor.Outcome(a.entry().State), fmt.Sprintf(format, args...))
+}
+
+// judge declines an entry for what it shows on its own.
+func (r *Replay) judge(entry *parked.Entry) *attempt {
+	value, corrected := entry.Value, r.Value != nil
+	if corrected {
+		value = r.Value
+	}
+	a := &attempt{item: batch.Retry(entry, append([]byte{}, value...))} // never nil, which would be skipped as a null value
+	switch err := a.item.Step.Err(); {
+	case entry.State == parked.Superseded:
+		a.decline("a later entry has reached this object, and a replay would undo it")
+	case entry.Truncated() && !corrected:
+		a.decline("only the first %d of its %d bytes were kept, so it needs --value", len(entry.Value), entry.Length)
+	case corrected && errors.Is(err, object.ErrNoObject):
+		a.decline(`the corrected value would be skipped (%v); "parked discard" removes an entry`, err)
+	case corrected && err != nil:
+		a.decline("the corrected value is invalid too: %v", err)
+	case errors.Is(err, object.ErrNoObject):
+	case err != nil && entry.Name == "":
+		a.decline("%v; it needs --value, and --force, since it cannot be known whether a later entry has reached its object", err)
+	case err != nil:
+		a.decline("%v; it needs --value", err)
+	case r.Force:
+	case entry.Cause == parked.EarlierBucket && !r.meansEarlier:
+		a.decline("it was sent to an earlier bucket of that name; to put it into this one, name it, or use --cause %s", parked.EarlierBucket)
+	case entry.Name == "":
+		a.decline("the original's object was unreadable, so it cannot be known whether a later entry has reached it; --force applies it all the same")
+	case !within(a.item.Step.Address(), entry.Address()):
+		a.decline("the value addresses another document than the original did, so it cannot be known whether a later entry has reached it; --force applies it all the same")
+	case entry.State == parked.Parked && r.reachesElsewhere(value, entry.Address()):
+		a.decline("it is a restored copy that stands for another version, so it cannot be known whether a later entry has reached that; --force applies it all the same")
+	}
+	return a
+}
+
+// reachesElsewhere reports whether the mode sends a value, by its restore header, to a document that was not recorded.
+func (r *Replay) reachesElsewhere(value []byte, recorded object.Address) bool {
+	e, err := object.ParseEntry(value)
+	if err != nil || e.RestoreHeader == "" {
+		return false
+	}
+	target := r.mode.ResolveVersionID(e)
+	return !target.Nowhere && !within(object.Address{Bucket: e.Bucket, Name: e.Name, VersionIDs: []string{target.VersionID}}, recorded)
+}
+
+// within reports whether any later entry for a's documents would have superseded one recorded at another address.
+func within(a, recorded object.Address) bool {
+	if a.Bucket != recorded.Bucket || a.Name != recorded.Name {
+		return false
+	}
+	return len(recorded.VersionIDs) == 0 ||
+		!slices.ContainsFunc(a.VersionIDs, func(id string) bool { return !slices.Contains(recorded.VersionIDs, id) })
+}
+
+func pending(attempts []*attempt) []*attempt {
+	return slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return a.result != nil })
+}
+
+// keepOrder declines the entries whose bucket has no record, and those that
+// would overtake one that waits for it. The first is not left to the pipeline: a
+// bucket that appeared between two transactions would get the later entries only.
+func (r *Replay) keepOrder(ctx context.Context, attempts []*attempt) error {
+	byBucket := map[string][]*attempt{}
+	var names []string
+	for _, a := range pending(attempts) {
+		if a.item.Step.Err() == nil {
+			if byBucket[a.bucket()] == nil {
+				names = append(names, a.bucket())
+			}
+			byBucket[a.bucket()] = append(byBucket[a.bucket()], a)
+		}
+	}
+	created, awaited, err := r.readBuckets(ctx, names)
+	if err != nil {
+		return err
+	}
+	for bucket, attempts := range byBucket {
+		since, exists := created[bucket]
+		var ahead *parked.Entry
+		if exists && slices.Contains(awaited, bucket) {
+			if ahead, err = r.firstLeftWaiting(ctx, bucket, attempts); err != nil {
+				return err
+			}
+		}
+		for _, a := range attempts {
+			switch entry := a.entry(); {
+			case !exists:
+				a.decline("bucket %q %v", bucket, processor.ErrNoBucket)
+			case ahead != nil && ahead.Order < entry.Order:
+				a.decline(`entry %s is ahead of it, still waiting for bucket %q; let a worker apply that, or run "parked replay --state waiting"`, ahead.ID, bucket)
+			case r.dryRun:
+				r.previewed[bucket] = entry.Order
+				if batch.PredatesBucket(entry, since) {
+					a.item.Step = a.item.Step.Park(fmt.Errorf("the entry %w", parked.ErrEarlierBucket))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// readBuckets returns when each of the buckets that exist was created, and all the buckets that entries wait for.
+func (r *Replay) readBuckets(ctx context.Context, names []string) (created map[string]time.Time, awaited []string, err error) {
+	created = map[string]time.Time{}
+	if len(names) == 0 {
+		return created, nil, nil
+	}
+	err = r.sink.Ask(ctx, func(ctx context.Context) error {
+		records, err := r.sink.NewReader().Buckets(ctx, names)
+		if err != nil {
+			return fmt.Errorf("read the bucket records: %w", err)
+		}
+		for _, record := range records {
+			var since time.Time
+			if bucket, err := object.ParseBucket(record); err == nil { // else the pipeline says what is wrong
+				since = bucket.Created
+			}
+			created[rawdoc.Text(rawdoc.Get(record, "_id"))] = since
+		}
+		awaited, err = r.store.Buckets(ctx, parked.Waiting)
+		return err
+	})
+	return created, awaited, err
+}
+
+// firstLeftWaiting returns the oldest entry that would still wait for a bucket after the attempts.
+func (r *Replay) firstLeftWaiting(ctx context.Context, bucket string, attempts []*attempt) (*parked.Entry, error) {
+	after, previewed := r.previewed[bucket]
+	if !previewed {
+		after = math.MinInt64
+	}
+	return r.store.FirstWaiting(ctx, bucket, after, idsOf(attempts))
+}
+
+func idsOf(attempts []*attempt) []string {
+	ids := make([]string, len(attempts))
+	for i, a := range attempts {
+		ids[i] = a.entry().ID
+	}
+	return ids
+}

@@ -1,0 +1,163 @@
+// Package replay tries parked entries again, in order, and never so as to undo a later entry.
+package replay
+
+import (
+	"context"
+	"errors"
+
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/preview"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/mode"
+	"mongo-processor/processor"
+)
+
+// Gone is the outcome of an entry that a worker or another command took first.
+const Gone processor.Outcome = "gone"
+
+// Result is what became of one entry. Unless it was applied or is Gone, its outcome is its state.
+type Result struct {
+	parked.Label
+	Applied bool `json:"applied"`
+	preview.Report
+}
+
+func unapplied(entry *parked.Entry, outcome processor.Outcome, reason string) *Result {
+	return &Result{Label: entry.Label(), Report: preview.Report{
+		Outcome: outcome, Reason: reason, Bucket: entry.Bucket, Key: entry.Name, Changes: []preview.Change{},
+	}}
+}
+
+// Replay is one run over some entries.
+type Replay struct {
+	// Value, unless nil, stands in for the value of the one entry chosen.
+	Value []byte
+	// Force applies an entry of which it cannot be known whether it is superseded.
+	Force bool
+
+	sink  *sink.Sink
+	store *parked.Store
+	mode  mode.ProcessorMode
+	apply func(context.Context, []*batch.Item) ([]processor.Result, error)
+
+	dryRun bool
+	// previewed is the order of the last entry, by bucket, that a dry run would have taken.
+	previewed map[string]int64
+	hasOutbox bool
+	// meansEarlier is true if the operator singled out entries of an earlier bucket.
+	meansEarlier bool
+}
+
+// New returns a replay that writes. pipeline is the writer's, and has a Mode.
+func New(s *sink.Sink, pipeline *processor.Processor, writer *batch.Writer) *Replay {
+	return &Replay{sink: s, store: parked.NewStore(s), mode: pipeline.Mode, apply: writer.ApplyAll}
+}
+
+// NewDryRun returns a replay that only reads.
+func NewDryRun(s *sink.Sink, pipeline *processor.Processor) *Replay {
+	run := preview.New(s, pipeline).Run
+	return &Replay{
+		sink: s, store: parked.NewStore(s), mode: pipeline.Mode, dryRun: true, previewed: map[string]int64{},
+		apply: func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
+			steps := make([]processor.Step, len(items))
+			for i, item := range items {
+				steps[i] = item.Step
+			}
+			return run(ctx, steps)
+		},
+	}
+}
+
+// Run replays the chosen entries, and reports each in order once its outcome is durable.
+func (r *Replay) Run(ctx context.Context, filter parked.Filter, report func(Result) error) error {
+	r.meansEarlier = len(filter.IDs)+len(filter.Offsets) > 0 || filter.Cause != ""
+	return r.store.Walk(ctx, filter, parked.Whole, func(page []*parked.Entry) error {
+		attempts := make([]*attempt, len(page))
+		for i, entry := range page {
+			attempts[i] = r.judge(entry)
+		}
+		err := r.applyPending(ctx, attempts)
+		for errors.Is(err, parked.ErrChanged) {
+			if err = r.reload(ctx, pending(attempts)); err == nil {
+				err = r.applyPending(ctx, attempts)
+			}
+		}
+		for _, a := range attempts {
+			if a.result == nil {
+				continue
+			}
+			if err := report(*a.result); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+}
+
+func (r *Replay) applyPending(ctx context.Context, attempts []*attempt) error {
+	if err := r.keepOrder(ctx, attempts); err != nil {
+		return err
+	}
+	if attempts = pending(attempts); len(attempts) == 0 {
+		return nil
+	}
+	items := make([]*batch.Item, len(attempts))
+	for i, a := range attempts {
+		items[i] = a.item
+		if err := r.prepareAnswer(ctx, a.entry()); err != nil {
+			return err
+		}
+	}
+	results, err := r.apply(ctx, items)
+	for i, result := range results {
+		attempts[i].result = r.describe(attempts[i].entry(), result)
+	}
+	return err
+}
+
+// prepareAnswer creates the outbox for an entry that was nacked: its ack is due
+// whatever this command's configuration says, and a transaction cannot create it.
+func (r *Replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
+	if !entry.Answered || r.hasOutbox || r.dryRun {
+		return nil
+	}
+	r.hasOutbox = true
+	return r.sink.Ask(ctx, feedback.NewOutbox(r.sink).SetUp)
+}
+
+func (r *Replay) describe(entry *parked.Entry, result processor.Result) *Result {
+	described := &Result{Label: entry.Label(), Applied: result.Outcome != processor.Parked, Report: preview.Describe(result)}
+	if described.Applied && entry.Cause == parked.EarlierBucket {
+		described.Reason += " (it was sent to an earlier bucket of that name)"
+	}
+	return described
+}
+
+// reload judges entries afresh, after someone else has changed some of them.
+func (r *Replay) reload(ctx context.Context, attempts []*attempt) error {
+	if len(attempts) == 0 {
+		return nil
+	}
+	entries, err := r.store.Find(ctx, parked.Filter{IDs: idsOf(attempts)}, parked.Whole)
+	if err != nil {
+		return err
+	}
+	current := map[string]*parked.Entry{}
+	for _, entry := range entries {
+		current[entry.ID] = entry
+	}
+	for _, a := range attempts {
+		switch was, is := a.entry(), current[a.entry().ID]; {
+		case is == nil:
+			a.result = unapplied(was, Gone, "a worker or another command has just applied or discarded it")
+		case was.State == parked.Waiting && is.State == parked.Parked:
+			// It has just been tried. To go on would override a verdict that the operator has not seen.
+			a.result = unapplied(is, processor.Parked, is.Error)
+		default:
+			*a = *r.judge(is)
+		}
+	}
+	return nil
+}

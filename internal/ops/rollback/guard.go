@@ -1,0 +1,100 @@
+package rollback
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/kafka/group"
+	"mongo-processor/internal/store/sink"
+)
+
+// Guard keeps a rollback from running beside a worker.
+type Guard struct {
+	Sink *sink.Sink
+	// Kafka is nil if it is not configured, or if NoKafka says why its settings cannot be used.
+	Kafka   *kgo.Client
+	NoKafka error
+	Group   string
+	// Warn hears why the group was not seen, when the hold makes up for that.
+	Warn func(error)
+
+	paused bool
+}
+
+// Begin refuses unless the group is known to be empty, or the sink is paused
+// and the group cannot be asked, as after a disaster.
+func (g *Guard) Begin(ctx context.Context) error {
+	hold, err := g.Sink.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	g.paused = hold != nil
+	// A member that stays in spite of a hold may be Backbeat, which knows nothing of it.
+	err = g.requireNoWorker(ctx, hold)
+	if blind, ok := errors.AsType[*blindError](err); ok && g.paused {
+		if !errors.Is(err, errNoKafka) {
+			g.Warn(blind.cause)
+		}
+		return nil
+	}
+	return err
+}
+
+// Check refuses if what Begin relied on no longer holds.
+func (g *Guard) Check(ctx context.Context) error {
+	if !g.paused {
+		return g.requireNoWorker(ctx, nil)
+	}
+	hold, err := g.Sink.Hold(ctx)
+	if err == nil && hold == nil {
+		return errors.New(`the sink has been resumed, so workers may be writing: run "mongo-processor pause" first`)
+	}
+	return err
+}
+
+// requireNoWorker looks at the checkpoints' groups too, since a misspelt group is always empty.
+func (g *Guard) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
+	var groups []string
+	err := g.Sink.Ask(ctx, func(ctx context.Context) (err error) {
+		groups, err = g.Sink.WorkerGroups(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	switch {
+	case g.NoKafka != nil:
+		return &blindError{g.NoKafka}
+	case g.Kafka == nil && len(groups) > 0:
+		return &blindError{errNoKafka}
+	case g.Kafka == nil:
+		return nil
+	case !slices.Contains(groups, g.Group):
+		groups = append(groups, g.Group)
+	}
+	for _, name := range slices.DeleteFunc(groups, func(name string) bool { return name == "" }) {
+		err := group.RequireEmpty(ctx, g.Kafka, name, group.Patience(hold))
+		if _, busy := errors.AsType[*group.BusyError](err); busy || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), err)
+		} else if err != nil {
+			return &blindError{err}
+		}
+	}
+	return nil
+}
+
+var errNoKafka = errors.New("no Kafka brokers are configured")
+
+// blindError means that a group could not be seen.
+type blindError struct{ cause error }
+
+func (e *blindError) Error() string {
+	return fmt.Sprintf(`cannot tell whether a worker is running (%v): run "mongo-processor pause" first, which needs no Kafka`, e.cause)
+}
+
+func (e *blindError) Unwrap() error { return e.cause }

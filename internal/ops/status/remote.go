@@ -1,0 +1,114 @@
+package status
+
+import (
+	"context"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/locations"
+	"mongo-processor/object"
+)
+
+// documentsPerRead keeps each read short however few documents count, so that
+// a long scan can be told from a silent server.
+const documentsPerRead = 2000
+
+// Remote counts the versions whose data is still at the source site.
+type Remote struct {
+	// Locations are those that are isCRR.
+	Locations []string `json:"locations"`
+	Versions  int64    `json:"versions"`
+	// Buckets holds the buckets that have any.
+	Buckets map[string]int64 `json:"buckets"`
+}
+
+// CountRemote reads every document of every bucket. progress hears how many it has read.
+func CountRemote(ctx context.Context, s *sink.Sink, set locations.Set, progress func(documents int)) (*Remote, error) {
+	remote := &Remote{Locations: append([]string{}, set.Remote()...), Buckets: map[string]int64{}}
+	if len(remote.Locations) == 0 {
+		return remote, nil
+	}
+	var buckets []string
+	err := s.Ask(ctx, func(ctx context.Context) error {
+		collections, err := s.DB.ListCollectionNames(ctx, bson.D{})
+		if err != nil {
+			return fmt.Errorf("list the buckets: %w", err)
+		}
+		buckets, err = s.ExistingBuckets(ctx, collections)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	read := 0
+	for _, bucket := range buckets {
+		scan := remoteScan{bucket: s.DB.Collection(bucket), locations: set}
+		for !scan.done {
+			if err := s.Ask(ctx, scan.next); err != nil {
+				return nil, fmt.Errorf("count the remote versions of bucket %q: %w", bucket, err)
+			}
+			progress(read + scan.read)
+		}
+		if read += scan.read; scan.versions > 0 {
+			remote.Buckets[bucket] = scan.versions
+			remote.Versions += scan.versions
+		}
+	}
+	return remote, nil
+}
+
+type remoteScan struct {
+	bucket    *mongo.Collection
+	locations locations.Set
+
+	last     string
+	read     int
+	versions int64
+	done     bool
+}
+
+var placement = bson.D{
+	{Key: "value.dataStoreName", Value: 1}, {Key: "value.versionId", Value: 1},
+	{Key: "value.isDeleteMarker", Value: 1}, {Key: "value.deleted", Value: 1}, {Key: "value.isPHD", Value: 1},
+}
+
+func (s *remoteScan) next(ctx context.Context) error {
+	page, err := sink.All[bson.Raw](ctx, s.bucket, bson.D{{Key: "_id", Value: bson.D{{Key: "$gt", Value: s.last}}}},
+		options.Find().SetProjection(placement).SetSort(bson.D{{Key: "_id", Value: 1}}).SetLimit(documentsPerRead))
+	if err != nil {
+		return err
+	}
+	s.read, s.done = s.read+len(page), len(page) < documentsPerRead
+	// A master with a version id is a copy if that version has a document; a null version may have none.
+	var originals []string
+	for _, raw := range page {
+		s.last = raw.Lookup("_id").StringValue()
+		value, _ := raw.Lookup("value").DocumentOK()
+		metadata, err := object.NewMetadata(value)
+		if err != nil {
+			continue // it has no metadata, and so no location
+		}
+		format := object.V1
+		name, versionID, ok := format.ParseDocumentID(s.last)
+		if !ok {
+			format = object.V0
+			name, versionID, ok = format.ParseDocumentID(s.last)
+		}
+		if !ok || metadata.Live(versionID) == nil || metadata.IsDeleteMarker() || !s.locations.IsRemote(metadata.Text("dataStoreName")) {
+			continue
+		}
+		if s.versions++; versionID == "" && metadata.VersionID() != "" {
+			originals = append(originals, format.DocumentID(name, metadata.VersionID()))
+		}
+	}
+	if len(originals) == 0 {
+		return nil
+	}
+	copies, err := s.bucket.CountDocuments(ctx, bson.D{{Key: "_id", Value: sink.In(originals)}})
+	s.versions -= copies
+	return err
+}

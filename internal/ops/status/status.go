@@ -1,0 +1,152 @@
+// Package status says how far the sink is behind its topic, and why. It writes nothing.
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/kafka/group"
+	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
+)
+
+// Read reports on a topic. Only the sink can fail it: what Kafka does not
+// answer is left out, and is a reason why the sink is not known to have caught up.
+func Read(ctx context.Context, client *kgo.Client, s *sink.Sink, groupID, topic string, maxLag time.Duration) (*Report, error) {
+	r := &Report{Topic: topic, Group: groupID, Partitions: []Partition{}}
+	seen, err := position.ReadSnapshot(ctx, client, s, groupID, topic)
+	if _, inKafka := errors.AsType[position.KafkaError](err); inKafka {
+		r.KafkaError = err.Error()
+		err = s.Ask(ctx, func(ctx context.Context) (err error) {
+			seen.Checkpoints, err = s.Checkpoints(ctx, topic)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.Time = time.Now()
+	for _, partition := range seen.Partitions() {
+		r.addPartition(seen, partition)
+	}
+	if r.KafkaError == "" {
+		r.readLags(ctx, client, seen)
+		r.readOwners(ctx, client, seen)
+		r.readRetention(ctx, client)
+	}
+	// After the checkpoints, so that what was parked on the way to them is counted.
+	if err := s.Ask(ctx, func(ctx context.Context) error { return r.readSink(ctx, s) }); err != nil {
+		return nil, err
+	}
+	if coverage, err := history.NewStore(s).Coverage(ctx); err == nil {
+		r.History = &History{Since: history.Start(coverage, r.Time), RetentionSeconds: coverage.Retention.Seconds()}
+	} else if !errors.Is(err, history.ErrOff) {
+		return nil, err
+	}
+	r.conclude(maxLag)
+	return r, nil
+}
+
+func (r *Report) addPartition(seen position.Snapshot, partition int32) {
+	p := Partition{Partition: partition}
+	if checkpoint := seen.Checkpoints[partition]; checkpoint != nil {
+		p.Checkpoint = &checkpoint.Next
+		if owner := checkpoint.Owner; owner.PID != 0 {
+			p.LastWorker = fmt.Sprintf("%s pid %d", owner.Host, owner.PID)
+		}
+		if isPlausible(checkpoint.RecordTime) {
+			p.NewestApplied = checkpoint.RecordTime
+		}
+		if sent := p.NewestApplied; sent.After(r.NewestApplied) {
+			r.NewestApplied, r.NewestAppliedAge = sent, new(max(0, r.Time.Sub(sent).Seconds()))
+		}
+	}
+	if commit := seen.Commits[partition]; commit != nil {
+		p.GroupOffset = &commit.Offset
+	}
+	if log, exists := seen.Topic.Logs[partition]; exists {
+		start, gap := seen.Start(partition)
+		p.LogStart, p.LogEnd, p.Next = &log.Start, &log.End, &start.Next
+		switch {
+		case gap != nil:
+			p.Gap = gap.Error()
+		case start.Surprising:
+			r.notef("partition %d starts at %s", partition, start.Why)
+		}
+		if log.Stable < log.End {
+			p.OpenTransaction = &log.Stable
+			r.notef("partition %d has an open transaction at offset %d; what follows is not counted until it ends", partition, log.Stable)
+		}
+	} else if r.KafkaError == "" {
+		r.notef(`partition %d has a checkpoint but no longer exists; "mongo-processor offsets set" removes it`, partition)
+	}
+	r.Partitions = append(r.Partitions, p)
+}
+
+// isPlausible is false for the time of a record that has none, or one that JSON cannot hold.
+func isPlausible(sent time.Time) bool { return sent.Unix() > 0 && sent.Year() < 9999 }
+
+func (r *Report) notef(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *Report) readOwners(ctx context.Context, client *kgo.Client, seen position.Snapshot) {
+	members, err := group.Members(ctx, client, r.Group)
+	if err != nil {
+		r.notef("the owners are unknown: %v", err)
+		return
+	}
+	r.Members = new(len(members))
+	for _, member := range members {
+		for i := range r.Partitions {
+			p := &r.Partitions[i]
+			if !slices.Contains(member.Partitions[r.Topic], p.Partition) {
+				continue
+			}
+			// Another kind of consumer leaves the checkpoint naming our last worker.
+			p.Owner = member.Name
+			if commit := seen.Commits[p.Partition]; commit != nil && commit.Ours && p.LastWorker != "" {
+				p.Owner = p.LastWorker + " (" + member.Name + ")"
+			}
+		}
+	}
+}
+
+func (r *Report) readRetention(ctx context.Context, client *kgo.Client) {
+	limits, err := position.ReadRetention(ctx, client, r.Topic)
+	if err != nil {
+		r.notef("the retention is unknown: %v", err)
+		return
+	}
+	r.Retention = &Retention{Seconds: limits.Time.Seconds(), Bytes: limits.Bytes}
+	if limits.Time > 0 && r.LagSeconds != nil {
+		r.Retention.Used = min(1, *r.LagSeconds/limits.Time.Seconds())
+	}
+}
+
+func (r *Report) readSink(ctx context.Context, s *sink.Sink) (err error) {
+	if r.Parked, r.Waiting, err = parked.NewStore(s).Count(ctx); err != nil {
+		return err
+	}
+	if r.Waiting > 0 {
+		if r.WaitingFor, err = parked.NewStore(s).Buckets(ctx, parked.Waiting); err != nil {
+			return err
+		}
+	}
+	if r.Outbox, err = feedback.NewOutbox(s).Count(ctx, r.Topic); err != nil {
+		return err
+	}
+	control, err := s.Control(ctx)
+	if hold := control.Hold; hold != nil {
+		r.Hold = &Hold{Since: hold.Since, By: hold.By, Reason: hold.Reason}
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package batch_test
+
+import (
+	"strings"
+	"testing"
+
+	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/object"
+)
+
+func TestTheMasterIsRightWhenTwoWritersChangeOneObjectAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	races := []struct{ name, stored, one, other, master string }{
+		{"a first version and a newer delete marker", "", "put1", "mark2", "mark2"},
+		{"a first version and an older delete marker", "", "put2", "mark1", "put2"},
+		{"two new versions", "put1", "put2", "put3", "put3"},
+		{"the newest and the next are deleted", "put1 put2 put3", "del3", "del2", "put1"},
+		{"the only two are deleted", "put1 put2", "del2", "del1", "none"},
+		{"the newest is deleted and the next retagged", "put1 put2 put3", "del3", "tag2", "tag2"},
+		{"the newest is deleted and a middle one inserted", "put1 put3", "del3", "put2", "put2"},
+		{"the only one is deleted and an older one inserted", "put2", "del2", "put1", "put1"},
+		{"a marker is deleted and a middle version inserted", "put1 mark3", "del3", "put2", "put2"},
+		{"the only marker is deleted and an older version inserted", "mark2", "del2", "put1", "put1"},
+		{"two markers are deleted", "put1 mark2 mark3", "del3", "del2", "put1"},
+	}
+	for _, b := range r.everyKindOfBucket() {
+		for _, race := range races {
+			master := race.master
+			if b.format == object.V1 && strings.HasPrefix(master, "mark") {
+				master = "none"
+			}
+			for _, order := range [][2]string{{race.one, race.other}, {race.other, race.one}} {
+				r.run(b.name+"/"+race.name+"/"+order[0]+" reads first", func(t *testing.T, r *rig) {
+					name := t.Name()
+					r.apply(b.entries(name, race.stored)...)
+					r.writer.meanwhile = func() { r.applyBy(r.newWriter(), r.items(b.entries(name, order[1])...)) }
+					r.apply(b.entries(name, order[0])...)
+					r.wantMaster(b, name, master)
+				})
+			}
+		}
+	}
+	want(t, "guards left behind", r.count("__processor_guards"), 0)
+}
+
+// localize does what the copy engine does: it rewrites the version, and the master if that is its copy.
+func (r *rig) localize(b bucket, name string, n int) {
+	r.change(b, b.id(name, n), "dataStoreName", rawdoc.String(sample.Local))
+	if master := r.stored(b, name, 0); master != nil && master.VersionID() == sample.VersionID(n) {
+		r.change(b, b.id(name, 0), "dataStoreName", rawdoc.String(sample.Local))
+	}
+}
+
+func (r *rig) wantLocal(b bucket, name string, n int) {
+	r.t.Helper()
+	want(r.t, "the version's location", r.stored(b, name, n).Text("dataStoreName"), sample.Local)
+	want(r.t, "the master's location", r.stored(b, name, 0).Text("dataStoreName"), sample.Local)
+}
+
+func TestALocalizationBetweenOurReadAndOurWriteSurvives(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for _, b := range r.everyKindOfBucket() {
+		for _, c := range []struct{ name, stored, entry, master string }{
+			{"retagged", "put1 put2", "tag2", "tag2"},
+			{"promoted", "put1 put2 put3", "del3", "put2"},
+			{"uncovered", "put2 mark3", "del3", "put2"},
+		} {
+			r.run(b.name+"/"+c.name, func(_ *testing.T, r *rig) {
+				r.apply(b.entries(c.name, c.stored)...)
+				r.writer.meanwhile = func() { r.localize(b, c.name, 2) }
+				r.apply(b.entries(c.name, c.entry)...)
+				r.wantMaster(b, c.name, c.master)
+				r.wantLocal(b, c.name, 2)
+			})
+		}
+	}
+}
+
+func TestALocalizationSurvivesWithoutTransactionsToo(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, testenv.Standalone(t))
+	b := r.addBucket("photos", object.V1)
+	r.apply(b.entries("a", "put1")...)
+	r.writer.meanwhile = func() { r.localize(b, "a", 1) }
+	r.apply(b.entries("a", "tag1")...)
+	r.wantMaster(b, "a", "tag1")
+	r.wantLocal(b, "a", 1)
+}
+
+func TestAMasterLeftUnsettledByACrashIsSettledByTheNextOwner(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1, replication)
+	r.apply(b.entries("a", "put1 put2")...)
+	r.writer.meanwhile = func() { r.localize(b, "a", 1) }
+	_, err := r.attempt(r.writer, r.claim(r.writer), r.items(b.entries("a", "del2")...))
+	r.check(err)
+
+	r.claim(r.newWriter()) // this owner crashes too
+	next := r.newWriter()
+	for range 2 {
+		from := r.claim(next)
+		_, err = r.attempt(next, from, batch.Settling(from.Unsettled))
+		r.check(err)
+	}
+	r.wantLocal(b, "a", 1)
+	want(t, "objects still unsettled", len(r.checkpoint().Unsettled), 0)
+}

@@ -1,0 +1,221 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/processor"
+)
+
+// readBudget bounds the stored documents that a batch holds in memory: a few
+// small deletes can name very large ones.
+const readBudget = 24 << 20
+
+// ErrRefusedItem means that MongoDB refused a document. The items have been
+// marked, and applying them again gets further.
+var ErrRefusedItem = errors.New("a document was refused")
+
+// Writer applies one batch at a time, in a session of its own.
+type Writer struct {
+	options Options
+	sink    *sink.Sink
+	session *sink.Session
+	parked  *parked.Store
+	outbox  *feedback.Outbox
+	history *history.Store
+}
+
+// NewWriter returns a writer, which must be closed.
+func NewWriter(s *sink.Sink, options Options) (*Writer, error) {
+	session, err := s.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	return &Writer{options, s, session, parked.NewStore(s), feedback.NewOutbox(s), history.NewStore(s)}, nil
+}
+
+// SessionID is what a checkpoint records, so that its next owner can free this writer's locks.
+func (w *Writer) SessionID() bson.Raw { return w.session.ID() }
+
+// Close ends the session.
+func (w *Writer) Close() { w.session.Close() }
+
+// Apply makes one attempt at a batch. inDoubt is as in sink.Transaction. It
+// sets each advance's Order.
+func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Context, error) error) (Applied, error) {
+	a := &attempt{Writer: w, Batch: b}
+	err := w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
+	if err == nil {
+		return Applied{Results: a.results, Unsettled: a.unsettled}, nil
+	}
+	if a.markRefused(err) {
+		return Applied{}, fmt.Errorf("%w: %w", ErrRefusedItem, err)
+	}
+	if !sink.IsConflict(err) {
+		w.sink.ForgetBuckets()
+	}
+	return Applied{}, err
+}
+
+// attempt is one transaction.
+type attempt struct {
+	*Writer
+	Batch
+
+	// steps are the items', less those held back. They and the results parallel the items.
+	steps   []processor.Step
+	results []processor.Result
+	buckets []string
+	// order is the first item's, should it be parked.
+	order        int64
+	keepsHistory bool
+	unsettled    []sink.Object
+}
+
+func (a *attempt) prepare(ctx context.Context) error {
+	control, err := a.sink.Control(ctx)
+	if err != nil {
+		return err
+	}
+	if control.Hold != nil && len(a.Advances) > 0 {
+		return sink.ErrHeld
+	}
+	if err := a.agreeOnHistory(ctx, control.History); err != nil {
+		return err
+	}
+
+	a.steps = make([]processor.Step, 0, len(a.Items))
+	for _, item := range a.Items {
+		a.steps = append(a.steps, item.Step)
+	}
+	seen := map[string]bool{}
+	for _, step := range a.steps {
+		if bucket := step.Address().Bucket; step.Err() == nil && !seen[bucket] {
+			seen[bucket], a.buckets = true, append(a.buckets, bucket)
+		}
+	}
+
+	a.order = time.Now().UnixNano()
+	for _, advance := range a.Advances {
+		a.order = max(a.order, advance.From.Order)
+	}
+	for i := range a.Advances {
+		a.Advances[i].To.Order = a.order + int64(len(a.Items))
+	}
+	return a.sink.PrepareBuckets(ctx, a.buckets)
+}
+
+// agreeOnHistory keeps the sink's claim of an unbroken history true.
+func (a *attempt) agreeOnHistory(ctx context.Context, coverage *sink.Coverage) error {
+	wanted := a.options.History > 0
+	a.keepsHistory = wanted || coverage != nil && a.options.FollowHistory
+	switch {
+	case wanted && coverage == nil:
+		return a.history.SetUp(ctx, a.options.History)
+	case !a.keepsHistory && coverage != nil:
+		a.options.Log.Warn("history.retention is not set, so the sink's history ends here: no rollback can reach back past now")
+		return a.sink.SetCoverage(ctx, nil)
+	default:
+		return nil
+	}
+}
+
+func (a *attempt) work(ctx context.Context) error {
+	// A transaction takes its locks first, so that a loser wastes little. Without
+	// one, whatever says "done" comes last, so that a crash repeats work instead of losing it.
+	if a.sink.Standalone {
+		if err := a.apply(ctx); err != nil {
+			return err
+		}
+		return a.sink.Advance(ctx, a.Advances)
+	}
+	if err := a.sink.Advance(ctx, a.Advances); err != nil {
+		return err
+	}
+	if err := a.parked.Take(ctx, a.retried(false)); err != nil {
+		return err
+	}
+	if err := a.apply(ctx); err != nil {
+		return err
+	}
+	if len(a.unsettled) == 0 || len(a.Advances) == 0 {
+		return nil
+	}
+	return a.sink.LeaveUnsettled(ctx, a.Advances[0].From, a.unsettled)
+}
+
+func (a *attempt) apply(ctx context.Context) (err error) {
+	reader := a.sink.NewReader()
+	if a.Entries() > 1 { // else there is no smaller batch to fall back on
+		reader.Budget = readBudget
+	}
+	if err := a.holdBack(ctx, reader); err != nil {
+		return err
+	}
+	if a.results, err = a.options.Processor.Process(ctx, reader, a.steps); err != nil {
+		return err
+	}
+	pinpoint := slices.ContainsFunc(a.Items, func(item *Item) bool { return item.suspect })
+	if a.unsettled, err = a.sink.Write(ctx, a.results, pinpoint); err != nil {
+		return err
+	}
+	if err := a.recordHistory(ctx); err != nil {
+		return err
+	}
+	if err := a.park(ctx); err != nil || !a.sink.Standalone {
+		return err
+	}
+	return a.parked.Take(ctx, a.retried(true))
+}
+
+func (a *attempt) recordHistory(ctx context.Context) error {
+	if !a.keepsHistory {
+		return nil
+	}
+	records := make([]*kgo.Record, len(a.results))
+	for i, item := range a.Items {
+		records[i] = item.Record
+	}
+	return a.history.Record(ctx, a.options.Origin, a.results, records)
+}
+
+// markRefused parks the item whose document was refused, or narrows down which
+// it is. It is false if err is no refusal, or no item can be blamed.
+func (a *attempt) markRefused(err error) bool {
+	if bad, ok := errors.AsType[*sink.BadBucketError](err); ok {
+		marked := false
+		for _, item := range a.Items {
+			if item.Step.Err() == nil && item.Step.Address().Bucket == bad.Bucket {
+				item.Step, marked = item.Step.Park(bad), true
+			}
+		}
+		return marked
+	}
+	refused, ok := errors.AsType[*sink.RefusedError](err)
+	if !ok {
+		return false
+	}
+	suspects := a.Items[refused.First : refused.Last+1]
+	if len(suspects) == 1 && !refused.Unconfirmed {
+		suspects[0].Step, suspects[0].suspect = suspects[0].Step.Park(refused), false
+		return true
+	}
+	for _, item := range suspects {
+		item.suspect = true
+	}
+	return true
+}

@@ -1,0 +1,164 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"mongo-processor/internal/store/sink"
+)
+
+const (
+	collectionName = "__processor_history"
+	expiryIndex    = "expiry"
+	periodIndex    = "bucket_1_time_1"
+)
+
+// ErrOff is wrapped by the reason why a sink has no coverage.
+var ErrOff = errors.New("the sink keeps no history")
+
+var (
+	errNotKept = fmt.Errorf("%w: history.retention has never been set, or a writer has run without it since", ErrOff)
+	errDropped = fmt.Errorf("%w: %s or its index has been dropped; restart a writer to begin a new one", ErrOff, collectionName)
+)
+
+// Store is the history of one sink.
+type Store struct {
+	sink       *sink.Sink
+	collection *mongo.Collection
+}
+
+// NewStore returns the history of a sink.
+func NewStore(s *sink.Sink) *Store { return &Store{s, s.DB.Collection(collectionName)} }
+
+// SetUp switches the history on, or changes its retention.
+func (s *Store) SetUp(ctx context.Context, retention time.Duration) error {
+	if err := s.sink.RequireTransactions("history.retention", "to record a change together with making it"); err != nil {
+		return err
+	}
+	claim, indexes, err := s.state(ctx)
+	if err != nil {
+		return err
+	}
+	earlier, broken := borneOut(claim, indexes)
+	wasWhole := broken == nil
+	// At no moment may the sink claim more than the collection keeps, so less is claimed before its indexes change.
+	if wasWhole {
+		err = s.sink.AmendCoverage(ctx, sink.Coverage{Since: earlier.Since, Retention: min(retention, earlier.Retention)})
+	} else if claim != nil {
+		err = s.sink.SetCoverage(ctx, nil)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.setExpiry(ctx, retention); err != nil {
+		return err
+	}
+	switch {
+	case !wasWhole:
+		return s.sink.SetCoverage(ctx, &sink.Coverage{Since: time.Now(), Retention: retention})
+	case retention > earlier.Retention:
+		// A longer retention does not bring back what has expired.
+		return s.sink.AmendCoverage(ctx, sink.Coverage{Since: Start(earlier, time.Now()), Retention: retention})
+	default:
+		return nil
+	}
+}
+
+// Coverage tells a command how far back the history is whole. The error is
+// ErrOff if there is no unbroken history.
+func (s *Store) Coverage(ctx context.Context) (sink.Coverage, error) {
+	var claim *sink.Coverage
+	var indexes []mongo.IndexSpecification
+	err := s.sink.Ask(ctx, func(ctx context.Context) (err error) {
+		claim, indexes, err = s.state(ctx)
+		return err
+	})
+	if err != nil {
+		return sink.Coverage{}, err
+	}
+	return borneOut(claim, indexes)
+}
+
+// state reads the claim first, since it is made only once the indexes are there.
+func (s *Store) state(ctx context.Context) (claim *sink.Coverage, _ []mongo.IndexSpecification, _ error) {
+	control, err := s.sink.Control(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	indexes, err := s.indexes(ctx)
+	return control.History, indexes, err
+}
+
+// borneOut returns as much of a claim as the collection's indexes support.
+func borneOut(claim *sink.Coverage, indexes []mongo.IndexSpecification) (sink.Coverage, error) {
+	if claim == nil {
+		return sink.Coverage{}, errNotKept
+	}
+	// A running writer brings a dropped collection back, but not its indexes.
+	if !slices.ContainsFunc(indexes, func(index mongo.IndexSpecification) bool { return index.Name == periodIndex }) {
+		return sink.Coverage{}, errDropped
+	}
+	coverage := *claim
+	for _, index := range indexes {
+		// Writers that start together with different retentions can leave one's claim and the other's index.
+		if seconds := index.ExpireAfterSeconds; seconds != nil {
+			coverage.Retention = min(coverage.Retention, time.Duration(*seconds)*time.Second)
+		}
+	}
+	return coverage, nil
+}
+
+func (s *Store) indexes(ctx context.Context) ([]mongo.IndexSpecification, error) {
+	indexes, err := s.collection.Indexes().ListSpecifications(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the indexes of %s: %w", collectionName, err)
+	}
+	return indexes, nil
+}
+
+// Stamp writes an instant in the local zone, to the millisecond as the history has it.
+func Stamp(instant time.Time) string { return instant.Local().Format("2006-01-02T15:04:05.000Z07:00") }
+
+// Start is the earliest instant after which every change is still recorded.
+func Start(coverage sink.Coverage, now time.Time) time.Time {
+	if expired := now.Add(-coverage.Retention); expired.After(coverage.Since) {
+		return expired
+	}
+	return coverage.Since
+}
+
+// setExpiry drops and rebuilds the TTL index to change it, since the readWrite role lacks collMod.
+func (s *Store) setExpiry(ctx context.Context, retention time.Duration) error {
+	err := s.sink.Create(ctx, collectionName,
+		mongo.IndexModel{Keys: bson.D{{Key: "bucket", Value: 1}, {Key: "time", Value: 1}}, Options: options.Index().SetName(periodIndex)},
+		mongo.IndexModel{Keys: bson.D{{Key: "bucket", Value: 1}, {Key: "names", Value: 1}}},
+	)
+	if err != nil {
+		return err
+	}
+	seconds := int32(min(math.Ceil(retention.Seconds()), math.MaxInt32))
+	indexes, err := s.indexes(ctx)
+	if err != nil {
+		return err
+	}
+	outdated := slices.ContainsFunc(indexes, func(index mongo.IndexSpecification) bool {
+		return index.Name == expiryIndex && (index.ExpireAfterSeconds == nil || *index.ExpireAfterSeconds != seconds)
+	})
+	if outdated {
+		if err := s.collection.Indexes().DropOne(ctx, expiryIndex); err != nil && !sink.IsNoIndex(err) {
+			return fmt.Errorf("drop the expiry index of %s: %w", collectionName, err)
+		}
+	}
+	return s.sink.Create(ctx, collectionName, mongo.IndexModel{
+		Keys:    bson.D{{Key: "time", Value: 1}},
+		Options: options.Index().SetName(expiryIndex).SetExpireAfterSeconds(seconds),
+	})
+}

@@ -1,0 +1,76 @@
+// Package preview says what steps would do to the real sink, and writes nothing.
+package preview
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/processor"
+)
+
+const (
+	// readBudget bounds the stored documents that one pass holds in memory.
+	readBudget = 24 << 20
+	// readWithin keeps a silent MongoDB from hanging the command.
+	readWithin = 45 * time.Second
+)
+
+// Preview runs steps as if the earlier ones had been applied. It only reads, so
+// a read-only user will do, and it keeps each document that it would have
+// written in memory. It is not safe for concurrent use.
+type Preview struct {
+	sink     *sink.Sink
+	pipeline *processor.Processor
+	changed  changes
+}
+
+// New returns a preview of the sink as it stands.
+func New(s *sink.Sink, pipeline *processor.Processor) *Preview {
+	return &Preview{sink: s, pipeline: pipeline, changed: changes{}}
+}
+
+// Run returns what each step would do, after those of earlier calls. With an
+// error, it returns the results of the steps that it got through.
+func (p *Preview) Run(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
+	results := make([]processor.Result, 0, len(steps))
+	steps = slices.Clone(steps)
+	for size := len(steps); len(steps) > 0; {
+		size = min(size, len(steps))
+		done, err := p.pass(ctx, steps[:size])
+		bad, isBadBucket := errors.AsType[*sink.BadBucketError](err)
+		switch {
+		case err == nil:
+			results, steps = append(results, done...), steps[size:]
+		case isBadBucket:
+			for i, step := range steps {
+				if step.Err() == nil && step.Address().Bucket == bad.Bucket {
+					steps[i] = step.Park(bad)
+				}
+			}
+		case errors.Is(err, sink.ErrTooLarge) && size > 1:
+			size /= 2
+		case ctx.Err() != nil:
+			return results, ctx.Err()
+		default:
+			return results, fmt.Errorf("read from MongoDB: %s", sink.Cause(err))
+		}
+	}
+	return results, nil
+}
+
+func (p *Preview) pass(ctx context.Context, steps []processor.Step) (results []processor.Result, err error) {
+	reader := p.sink.NewReader()
+	if len(steps) > 1 {
+		reader.Budget = readBudget
+	}
+	err = sink.Within(ctx, readWithin, func(ctx context.Context) error {
+		results, err = p.pipeline.Process(ctx, overlay{reader, p.changed}, steps)
+		return err
+	})
+	p.changed.add(results)
+	return results, err
+}
