@@ -2,159 +2,84 @@ package jsonlines
 
 import (
 	"bufio"
-	"compress/flate"
+	"bytes"
 	"compress/gzip"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// otherFormats are known by their first bytes.
-var otherFormats = []struct{ magic, name, remedy string }{
-	{"PK\x03\x04", "a zip archive", "unpack it first"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd", "unpack it first"},
-	{"\xfd7zXZ", "compressed with xz", "unpack it first"},
-	{"BZh", "compressed with bzip2", "unpack it first"},
-	{"\x1f\x8b", "gzipped twice", "unpack it first"},
-	{"\xff\xfe\x00\x00", "UTF-32", "save it as UTF-8"},
-	{"\x00\x00\xfe\xff", "UTF-32", "save it as UTF-8"},
+// otherFormats are known by their first three bytes, which any useful line has.
+var otherFormats = map[string]string{
+	"PK\x03":       "a zip archive",
+	"\x28\xb5\x2f": "compressed with zstd",
+	"\xfd7z":       "compressed with xz",
+	"BZh":          "compressed with bzip2",
+	gzipMagic:      "gzipped twice",
+	"\xff\xfe\x00": "UTF-32",
+	"\x00\x00\xfe": "UTF-32",
 }
 
+const gzipMagic = "\x1f\x8b\x08"
+
 // decode returns the source's text as UTF-8.
-func decode(source io.Reader) (*bufio.Reader, error) {
-	in := bufio.NewReaderSize(&latched{source: source}, bufferSize)
-	if startsWith(in, "\x1f\x8b") {
-		in = bufio.NewReaderSize(&latched{source: &gunzip{source: in}}, bufferSize)
-	}
-	for _, format := range otherFormats {
-		if startsWith(in, format.magic) {
-			return nil, fmt.Errorf("the file is %s, %w; %s", format.name, ErrOtherFormat, format.remedy)
+func decode(source io.Reader) (io.Reader, error) {
+	in := bufio.NewReader(source)
+	head, err := in.Peek(3)
+	if string(head) == gzipMagic {
+		var unpacked *gzip.Reader
+		if unpacked, err = gzip.NewReader(in); err != nil {
+			return nil, err
 		}
+		in = bufio.NewReader(unpacked)
+		head, err = in.Peek(3)
 	}
-	if order := utf16Order(in); order != nil {
-		in = bufio.NewReaderSize(&fromUTF16{source: in, order: order}, bufferSize)
+	if errors.Is(err, io.EOF) {
+		return bytes.NewReader(head), nil
+	} else if err != nil {
+		return nil, err
+	}
+	if name, found := otherFormats[string(head)]; found {
+		return nil, fmt.Errorf("the file is %s, %w; unpack it first, or save it as UTF-8", name, ErrOtherFormat)
+	}
+	if utf16 := findUTF16(in); utf16 != nil {
+		return transform.NewReader(in, strictDecoder{utf16.NewDecoder(), utf16.NewEncoder()}), nil
 	}
 	return in, nil
 }
 
-// startsWith waits for no more bytes than it takes to tell.
-func startsWith(in *bufio.Reader, prefix string) bool {
-	for n := 1; n <= len(prefix); n++ {
-		if head, _ := in.Peek(n); string(head) != prefix[:n] {
-			return false
-		}
+// findUTF16 recognizes UTF-16 by a first character that could open the file, with or without a mark.
+func findUTF16(in *bufio.Reader) encoding.Encoding {
+	head, _ := in.Peek(2)
+	if string(head) == "\xff\xfe" || string(head) == "\xfe\xff" {
+		head, _ = in.Peek(4)
 	}
-	return true
-}
-
-// latched repeats its source's first error, which a Peek would otherwise use up.
-type latched struct {
-	source io.Reader
-	err    error
-}
-
-func (l *latched) Read(p []byte) (n int, _ error) {
-	if l.err == nil {
-		n, l.err = l.source.Read(p)
-	}
-	return n, l.err
-}
-
-// gunzip reads the members of a gzip stream one by one, since the library would
-// hold back the end of each until the next had begun.
-type gunzip struct {
-	source   *bufio.Reader
-	member   gzip.Reader
-	isInside bool
-}
-
-func (g *gunzip) Read(p []byte) (int, error) {
-	if !g.isInside {
-		if err := g.member.Reset(g.source); err != nil {
-			return 0, explainGzip(err)
-		}
-		g.member.Multistream(false)
-		g.isInside = true
-	}
-	n, err := g.member.Read(p)
-	if errors.Is(err, io.EOF) {
-		g.isInside, err = false, nil
-	}
-	return n, explainGzip(err)
-}
-
-func explainGzip(err error) error {
-	_, isCorrupt := errors.AsType[flate.CorruptInputError](err)
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the gzip data ends too soon: the file is truncated")
-	case errors.Is(err, gzip.ErrChecksum):
-		return errors.New("the gzip data is damaged: its checksum is wrong, so earlier lines may be too")
-	case isCorrupt, errors.Is(err, gzip.ErrHeader):
-		return fmt.Errorf("the gzip data is damaged: %w", err)
-	default:
-		return err
-	}
-}
-
-// utf16Order recognizes UTF-16 by a first character that could open the file, with or without a mark.
-func utf16Order(in *bufio.Reader) binary.ByteOrder {
-	for _, first := range strings.Split("{[ \t\r\n", "") {
-		switch {
-		case startsWith(in, "\xff\xfe"+first+"\x00"), startsWith(in, first+"\x00"):
-			return binary.LittleEndian
-		case startsWith(in, "\xfe\xff\x00"+first), startsWith(in, "\x00"+first):
-			return binary.BigEndian
-		}
+	switch first := head[len(head)-2:]; {
+	case !strings.ContainsAny(string(first), "{[\" \t\r\n"):
+	case first[0] == 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case first[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
 	return nil
 }
 
-// fromUTF16 turns what is not UTF-16 into what is not UTF-8, so that its line is
+// strictDecoder turns what is not UTF-16 into what is not UTF-8, so that its line is
 // refused. The usual replacement character would change an object's key unnoticed.
-type fromUTF16 struct {
-	source  *bufio.Reader
-	order   binary.ByteOrder
-	pending []byte
+type strictDecoder struct {
+	transform.Transformer
+	encoder *encoding.Encoder
 }
 
-func (u *fromUTF16) Read(p []byte) (int, error) {
-	for len(u.pending) == 0 || len(u.pending) < len(p) && u.source.Buffered() >= 2 {
-		if err := u.decodeRune(); err != nil {
-			return 0, err
-		}
+func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	written, read, err = d.Transformer.Transform(dst, src, atEOF)
+	if back, _ := d.encoder.Bytes(dst[:written]); !bytes.Equal(back, src[:read]) {
+		copy(dst, bytes.ReplaceAll(dst[:written], []byte("\uFFFD"), []byte("\xff\xff\xff")))
 	}
-	n := copy(p, u.pending)
-	u.pending = u.pending[:copy(u.pending, u.pending[n:])]
-	return n, nil
-}
-
-func (u *fromUTF16) decodeRune() error {
-	const invalid = 0xff
-	unit, err := u.source.Peek(2)
-	size := len(unit)
-	switch {
-	case size == 0, size == 1 && !errors.Is(err, io.EOF):
-		return err
-	case size == 1:
-		u.pending = append(u.pending, invalid)
-	case !utf16.IsSurrogate(rune(u.order.Uint16(unit))):
-		u.pending = utf8.AppendRune(u.pending, rune(u.order.Uint16(unit)))
-	default:
-		r := utf8.RuneError
-		if pair, _ := u.source.Peek(4); len(pair) == 4 {
-			r = utf16.DecodeRune(rune(u.order.Uint16(pair)), rune(u.order.Uint16(pair[2:])))
-		}
-		if r == utf8.RuneError {
-			u.pending = append(u.pending, invalid)
-		} else {
-			u.pending, size = utf8.AppendRune(u.pending, r), 4
-		}
-	}
-	_, err = u.source.Discard(size)
-	return err
+	return written, read, err
 }

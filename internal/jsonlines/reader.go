@@ -5,9 +5,13 @@ package jsonlines
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"regexp"
 )
 
 const bufferSize = 64 << 10
@@ -27,26 +31,31 @@ type Reader struct {
 	source io.Reader
 	limit  int
 
-	text *bufio.Reader
-	// end is the byte that ends a line, once the first has shown which.
-	end    byte
+	lines  *bufio.Scanner
+	end    byte // the byte that ends a line
 	number int
+	// dropped counts the bytes of the current line that were let go, as it is too long.
+	dropped int
+	// wasArray says that they opened an array, as a whole export on one line does.
+	wasArray bool
 	// ahead holds the lines that were read to judge the file's shape.
 	ahead []Line
 	err   error
 }
 
 // NewReader returns a reader of lines of up to limit bytes. It reads nothing yet.
-func NewReader(source io.Reader, limit int) *Reader { return &Reader{source: source, limit: limit} }
+func NewReader(source io.Reader, limit int) *Reader {
+	return &Reader{source: source, limit: limit, end: '\n'}
+}
 
 // Next returns the next line, or io.EOF. Any other error names its line, and is final too.
 func (r *Reader) Next() (Line, error) {
-	if r.text == nil && r.err == nil {
+	if r.lines == nil && r.err == nil {
 		r.start()
 	}
 	if len(r.ahead) > 0 {
 		line := r.ahead[0]
-		r.ahead = append([]Line(nil), r.ahead[1:]...)
+		r.ahead = r.ahead[1:]
 		return line, nil
 	}
 	return r.read()
@@ -54,10 +63,15 @@ func (r *Reader) Next() (Line, error) {
 
 // start tells a file of another shape from one whose first line is merely bad.
 func (r *Reader) start() {
-	if r.text, r.err = decode(r.source); r.err != nil {
-		r.err = fmt.Errorf("line 1: %w", r.err)
+	text, err := decode(r.source)
+	if err != nil {
+		r.fail(err)
 		return
 	}
+	r.lines = bufio.NewScanner(text)
+	r.lines.Buffer(make([]byte, bufferSize), math.MaxInt) // split keeps to the limit
+	r.lines.Split(r.split)
+
 	first, err := r.read()
 	if err != nil {
 		return
@@ -66,79 +80,71 @@ func (r *Reader) start() {
 	if !isUnfinished(first.Value) {
 		return
 	}
-	second, err := r.read()
-	if err != nil {
-		return
-	}
-	r.ahead = append(r.ahead, second)
-	if err := spansLines(first.Value, second.Value); err != nil {
-		r.ahead, r.err = nil, fmt.Errorf("line %d: %w", first.Number, err)
+	if second, err := r.read(); err == nil {
+		r.ahead = append(r.ahead, second)
+		if err := spansLines(first.Value, second.Value); err != nil {
+			r.ahead, r.err = nil, fmt.Errorf("line %d: %w", first.Number, err)
+		}
 	}
 }
 
 func (r *Reader) read() (Line, error) {
 	for r.err == nil {
-		r.number++
-		value, size, err := r.scan()
-		if errors.Is(err, io.EOF) {
-			r.err = io.EOF
-		} else if err != nil {
-			r.err = fmt.Errorf("line %d: %w", r.number, err)
+		r.dropped = 0
+		if !r.lines.Scan() {
+			r.fail(cmp.Or(r.lines.Err(), io.EOF))
 			break
 		}
-		isCut := size > int64(len(value))
+		r.number++
 		// Files that were joined have a byte order mark in the middle.
-		value = bytes.TrimPrefix(bytes.TrimRight(value, " \t\r\n"), []byte("\uFEFF"))
+		value := bytes.TrimPrefix(bytes.TrimRight(r.lines.Bytes(), " \t\r\n"), []byte("\uFEFF"))
 		switch {
-		case isArray(value):
+		case r.dropped == 0 && isArray(value), r.dropped > 0 && r.wasArray:
 			return Line{Number: r.number, Err: errArrayLine}, nil
-		case isCut || len(value) > r.limit:
+		case r.dropped > 0 || len(value) > r.limit:
+			size := r.dropped + len(r.lines.Bytes())
 			return Line{Number: r.number, Err: fmt.Errorf("the line is %d bytes, over the limit of %d", size, r.limit)}, nil
 		case len(bytes.TrimSpace(value)) > 0:
-			return Line{Number: r.number, Value: value}, nil
+			return Line{Number: r.number, Value: bytes.Clone(value)}, nil
 		}
 	}
 	return Line{}, r.err
 }
 
-// scan reads a line to its end, and keeps no more of it than could be used.
-func (r *Reader) scan() (kept []byte, size int64, err error) {
-	const margin = len("\uFEFF\r")
-	if r.end == 0 {
-		if kept, err = r.scanFirst(); r.end != 0 || err != nil {
-			return kept, int64(len(kept)), err
-		}
-		r.end, size = '\n', int64(len(kept))
+// endsInCR matches a first line that ends in a bare CR, which is otherwise only white space to JSON.
+var endsInCR = regexp.MustCompile(`^[^\n]*[}"]\r[{"]`)
+
+// split is a bufio.SplitFunc that goes on past a line that is too long, and keeps
+// back one that a read error cut short.
+func (r *Reader) split(data []byte, atEOF bool) (advance int, line []byte, _ error) {
+	const margin = len("\uFEFF\r{")
+	if r.number == 0 && bytes.IndexByte(data, '\r') >= 0 && endsInCR.Match(data) {
+		r.end = '\r'
 	}
-	for {
-		piece, err := r.text.ReadSlice(r.end)
-		if err == nil {
-			piece = piece[:len(piece)-1]
+	switch end := bytes.IndexByte(data, r.end); {
+	case end >= 0:
+		return end + 1, data[:end], nil
+	case atEOF && r.lines.Err() == nil:
+		return len(data), data, bufio.ErrFinalToken
+	case !atEOF && len(data) > r.limit+margin:
+		if r.dropped == 0 {
+			r.wasArray = isArray(data)
 		}
-		size += int64(len(piece))
-		kept = append(kept, piece[:max(0, min(len(piece), r.limit+margin-len(kept)))]...)
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return kept, size, err
-		}
+		r.dropped += len(data)
+		return len(data), nil, nil
 	}
+	return 0, nil, nil
 }
 
-// scanFirst learns whether lines end in a bare CR, which is otherwise only white
-// space to JSON. It leaves that open if the line goes past the limit.
-func (r *Reader) scanFirst() (line []byte, _ error) {
-	for len(line) <= r.limit {
-		b, err := r.text.ReadByte()
-		switch {
-		case err != nil:
-			return line, err
-		case b == '{' && bytes.HasSuffix(line, []byte("}\r")):
-			r.end = '\r'
-			return line, r.text.UnreadByte()
-		case b == '\n':
-			r.end = '\n'
-			return line, nil
-		}
-		line = append(line, b)
+func (r *Reader) fail(err error) {
+	switch {
+	case errors.Is(err, io.EOF):
+		r.err = io.EOF
+		return
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		err = errors.New("the gzip data ends too soon: the file is truncated")
+	case errors.Is(err, gzip.ErrChecksum):
+		err = errors.New("the gzip data is damaged: its checksum is wrong, so earlier lines may be too")
 	}
-	return line, nil
+	r.err = fmt.Errorf("line %d: %w", r.number+1, err)
 }

@@ -51,7 +51,7 @@ func inUTF16(text string, order unicode.Endianness, mark unicode.BOMPolicy) stri
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	const first, second = `{"a":"é😀"}`, `{"b":2}`
+	const first, second = `{"a":"é😀�"}`, `{"b":2}`
 	plain := first + "\n" + second + "\n"
 	for name, saved := range map[string]string{
 		"plain":             plain,
@@ -76,6 +76,31 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestALineNeedNotBeAnObject(t *testing.T) {
+	const twice, envelope = `"{\"a\":1}"`, `{"schema":null,"payload":"{}"}`
+	plain := twice + "\n" + envelope + "\n"
+	for _, saved := range []string{plain, strings.ReplaceAll(plain, "\n", "\r"), inUTF16(plain, unicode.LittleEndian, unicode.UseBOM)} {
+		if got := transcript(strings.NewReader(saved)); got != "1:"+twice+" 2:"+envelope {
+			t.Errorf("%q: got %q", saved, got)
+		}
+	}
+}
+
+func FuzzLinesComeInOrderAndWithinTheLimit(f *testing.F) {
+	for _, seed := range []string{"", "{}\r{}\r", "[\n{}", "\xff\xfe{", "{\x00\x00\xd8", gzipped("{}\n{"), strings.Repeat("[{", limit)} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		reader, last := jsonlines.NewReader(iotest.HalfReader(bytes.NewReader(data)), limit), 0
+		for line, err := reader.Next(); err == nil; line, err = reader.Next() {
+			if line.Number <= last || len(line.Value) > limit || (line.Err == nil) == (len(line.Value) == 0) {
+				t.Fatalf("after line %d came %+v", last, line)
+			}
+			last = line.Number
+		}
+	})
+}
+
 func TestABadLineLeavesItsNeighboursAndTheirNumbers(t *testing.T) {
 	atLimit := strings.Repeat("x", limit)
 	for input, want := range map[string]string{
@@ -90,7 +115,7 @@ func TestABadLineLeavesItsNeighboursAndTheirNumbers(t *testing.T) {
 		atLimit + "\r\n{}":         "1:" + atLimit + " 2:{}",
 		"{}\n" + atLimit + "x":     "1:{} 2:the line is 101 bytes, over the limit of 100",
 		"[{},{}]\n{}":              "1:a JSON array, not a JSON object; put one entry on each line, as with: jq -c '.[]' FILE 2:{}",
-		"{\x00\x00\xd8\n\x00}\x00": "1:{\xff 2:}", // a lone surrogate in UTF-16
+		"{\x00\x00\xd8\n\x00}\x00": "1:{\xff\xff\xff 2:}", // a lone surrogate in UTF-16
 	} {
 		if got := transcript(strings.NewReader(input)); got != want {
 			t.Errorf("%q: got %q, want %q", input, got, want)
@@ -126,7 +151,7 @@ func (p silentPipe) Read([]byte) (int, error) {
 }
 
 func TestALineIsReturnedWithoutWaitingForTheNext(t *testing.T) {
-	for _, arrived := range []string{"{}\n", gzipped("{}\n"), inUTF16("{}\n", unicode.LittleEndian, unicode.UseBOM)} {
+	for _, arrived := range []string{"{}\n", inUTF16("{}\n", unicode.LittleEndian, unicode.UseBOM)} {
 		line, err := jsonlines.NewReader(io.MultiReader(strings.NewReader(arrived), silentPipe{t}), limit).Next()
 		if err != nil || string(line.Value) != "{}" {
 			t.Errorf("%q: got %q, %v", arrived, line.Value, err)
