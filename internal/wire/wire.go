@@ -1,0 +1,104 @@
+// Package wire is the format of the records that capture sends and the sink
+// reads: object entries, bucket entries, heartbeats, and notices of what could
+// not be sent. docs/capture.md shows each of them.
+package wire
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+)
+
+// Type is a record's "type".
+type Type string
+
+// The types of record. PutBucket, DelBucket and Heartbeat also set "canary", so
+// that a worker which does not know them skips them. Such a worker parks Unsent.
+const (
+	Put       Type = "put"
+	Del       Type = "del"
+	PutBucket Type = "putBucket"
+	DelBucket Type = "delBucket"
+	Heartbeat Type = "heartbeat"
+	Unsent    Type = "unsent"
+)
+
+// Entry is one record. Fields that its type does not use are zero.
+type Entry struct {
+	Type   Type
+	Bucket string
+	// Key is an object's name, followed by NUL and the id for a version. An
+	// Unsent has none if it is about the whole bucket.
+	Key string
+	// Incarnation tells apart the buckets that have had this name.
+	Incarnation string
+	// Document is a Put's metadata, or a PutBucket's whole record in __metastore.
+	Document bson.Raw
+	// Reason says why an Unsent stands in for an entry, and what mends it.
+	Reason string
+
+	// UpTo is a time on production's clock. Every change before it precedes this
+	// heartbeat in its partition. It is zero until the first copy is wholly sent.
+	UpTo time.Time
+	// Restarted is production's time when capture last gave up its position, or zero.
+	Restarted time.Time
+}
+
+// Incarnation returns the uid of a record of __metastore, else its creation
+// date, else "".
+func Incarnation(record bson.Raw) string {
+	value := rawdoc.Get(record, "value")
+	if uid := rawdoc.Text(rawdoc.Member(value, "uid")); uid != "" {
+		return uid
+	}
+	created := rawdoc.Member(value, "creationDate")
+	if date, ok := created.TimeOK(); ok {
+		return date.UTC().Format("2006-01-02T15:04:05.000Z") // as Arsenal writes it in a string
+	}
+	return rawdoc.Text(created)
+}
+
+// AppendKafkaKey appends the record's key. It leaves out the version, so that
+// one object's entries share a partition, as do those of one bucket name.
+func (e *Entry) AppendKafkaKey(buf []byte) []byte {
+	buf = append(buf, e.Bucket...)
+	if e.Key == "" {
+		return buf
+	}
+	name, _, _ := strings.Cut(e.Key, "\x00")
+	return append(append(buf, '/'), name...)
+}
+
+// Append appends the record's value. It fails for text that is not UTF-8, and
+// for a malformed document.
+func (e *Entry) Append(buf []byte) ([]byte, error) {
+	w := writer{out: append(buf, '{')}
+	if e.Type == PutBucket || e.Type == DelBucket || e.Type == Heartbeat {
+		w.raw(`"canary":true,`)
+	}
+	w.raw(`"type":"`)
+	w.raw(string(e.Type))
+	w.raw(`"`)
+	w.textField("bucket", e.Bucket)
+	w.textField("key", e.Key)
+	w.textField("incarnation", e.Incarnation)
+	w.textField("reason", e.Reason)
+	w.timeField("upTo", e.UpTo)
+	w.timeField("restarted", e.Restarted)
+	switch e.Type {
+	case Put:
+		w.raw(`,"value":`)
+		w.document(e.Document)
+	case PutBucket:
+		w.raw(`,"record":`)
+		w.document(e.Document)
+	}
+	if w.err != nil {
+		return buf, fmt.Errorf("it cannot be written as JSON: %w", w.err)
+	}
+	return append(w.out, '}'), nil
+}
