@@ -11,6 +11,9 @@ import (
 	"mongo-processor/object"
 )
 
+// NameDR is the name of DR.
+const NameDR = "dr"
+
 // DR mirrors a production site, accounts included, so it keeps what is sent.
 type DR struct {
 	// Locations says which placements are remote: still at production.
@@ -39,42 +42,63 @@ func (d DR) ChangedContent(e *object.Entry, stored *object.Metadata) Changed {
 		return Changed{[]string{contentMetadata}, "lock changed"}
 	case !d.isRemote(stored):
 		return Changed{Reason: "tags and lock unchanged"}
-	case !sameFields(placement(e.Metadata), placement(stored)):
+	case !sameFields(d.nextPlacement(e.Metadata, stored), placement(stored)):
 		return Changed{[]string{contentMetadata}, "placement changed"}
 	default:
 		return Changed{Reason: "tags and lock unchanged, and placement too"}
 	}
 }
 
-// NewObject keeps everything but the ACL.
+// NewObject keeps everything but the ACL and production's work in progress.
 func (d DR) NewObject(e *object.Entry, _ *object.Bucket) (*object.Metadata, string, error) {
-	return e.Metadata.With(privateACL), d.ResolveVersionID(e).VersionID, nil
+	return e.Metadata.With(append(withoutWorkInProgress(e.Metadata), privateACL)...), d.ResolveVersionID(e).VersionID, nil
 }
 
 // Merge takes the tags and the lock, and the placement only while the stored
 // one is remote. Undoing a localization would send reads back to production and
 // leak the local copy.
 func (d DR) Merge(e *object.Entry, stored *object.Metadata) *object.Metadata {
-	return stored.With(taken(e.Metadata, d.isRemote(stored))...)
+	return stored.With(d.taken(e.Metadata, stored, d.isRemote(stored))...)
 }
 
 // MergedFields names the fields that Merge takes into a stored document whose
 // dataStoreName is location.
 func (d DR) MergedFields(location string) []string {
 	var names []string
-	for _, f := range taken(&object.Metadata{}, d.Locations.IsRemote(location)) {
+	for _, f := range d.taken(&object.Metadata{}, &object.Metadata{}, d.Locations.IsRemote(location)) {
 		names = append(names, f.Name)
 	}
 	return names
 }
 
-func taken(sent *object.Metadata, isRemote bool) []object.Field {
+func (d DR) taken(sent, stored *object.Metadata, isRemote bool) []object.Field {
 	fields := append(lock(sent), field("tags", sent.Tags()))
 	if isRemote {
-		fields = append(fields, placement(sent)...)
+		fields = append(fields, d.nextPlacement(sent, stored)...)
 	}
 	return fields
 }
+
+// nextPlacement is what an update makes of a remote placement. A producer may
+// strip the parts from a large entry, so having none does not prove that they are gone.
+func (d DR) nextPlacement(sent, stored *object.Metadata) []object.Field {
+	if rawdoc.Missing(parts(sent)) && sent.Text("dataStoreName") == stored.Text("dataStoreName") && !d.isCold(sent) {
+		sent = sent.With(field("location", parts(stored)))
+	}
+	return placement(sent)
+}
+
+// isCold reports whether the object's only copy is in cold storage, where it has no parts.
+func (d DR) isCold(m *object.Metadata) bool {
+	if archive := m.Get("archive"); rawdoc.IsSet(archive) {
+		return !isRestored(archive)
+	}
+	return d.Locations[m.Text("dataStoreName")].IsCold
+}
+
+// PlaceholderDeletes is true: production deletes a null version that is the
+// master by turning it into a placeholder, and no delete follows.
+func (DR) PlaceholderDeletes() bool { return true }
 
 // ShouldDelete always agrees: production has the last word.
 func (DR) ShouldDelete(*object.Entry, *object.Bucket, *object.Metadata) (bool, string, error) {
@@ -124,7 +148,7 @@ func placement(m *object.Metadata) []object.Field {
 		field("dataStoreName", m.Get("dataStoreName")),
 		field("location", parts(m)),
 		field("x-amz-storage-class", m.Get("x-amz-storage-class")),
-		optional(m, "archive"),
+		field("archive", withoutPendingRestore(optional(m, "archive").Value)),
 	}
 }
 

@@ -8,6 +8,9 @@ import (
 	"mongo-processor/object"
 )
 
+// NameIngestion is the name of Ingestion.
+const NameIngestion = "ingestion"
+
 // Ingestion imports objects from another S3 system, whose accounts and
 // locations mean nothing here, so it makes them local.
 type Ingestion struct{}
@@ -23,9 +26,14 @@ var (
 )
 
 // NeedsExisting is true where this site holds something worth keeping: the
-// version that a restored copy stands for, or replication state.
+// version that a restored copy stands for, replication state, or a data part
+// that an entry stripped of its own could not rebuild.
 func (Ingestion) NeedsExisting(e *object.Entry, b *object.Bucket) bool {
-	return e.RestoreHeader != "" || b.Replicates()
+	return e.RestoreHeader != "" || b.Replicates() || !e.IsDelete() && isStripped(e.Metadata)
+}
+
+func isStripped(m *object.Metadata) bool {
+	return rawdoc.Missing(parts(m)) && rawdoc.IsSet(m.Get("content-length"))
 }
 
 // ResolveVersionID follows the restore header, if there is one.

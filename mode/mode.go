@@ -4,6 +4,7 @@ package mode
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"mongo-processor/locations"
@@ -46,21 +47,33 @@ type Changed struct {
 	Reason string
 }
 
-// The names of the modes.
-const (
-	NameIngestion = "ingestion"
-	NameDR        = "dr"
-)
+// modes lists every mode, the default first. A new one is a file and a line here.
+var modes = []struct {
+	name  string
+	build func(locations.Set) ProcessorMode
+}{
+	{NameIngestion, func(locations.Set) ProcessorMode { return Ingestion{} }},
+	{NameDR, func(known locations.Set) ProcessorMode { return DR{Locations: known} }},
+}
+
+// Names returns the name of every mode, in lower case. The first is the default.
+func Names() []string {
+	names := make([]string, len(modes))
+	for i, m := range modes {
+		names[i] = m.name
+	}
+	return names
+}
 
 // ByName returns the mode with that name, in any letter case. The empty name
 // is ingestion.
 func ByName(name string, known locations.Set) (ProcessorMode, error) {
-	switch strings.ToLower(name) {
-	case "", NameIngestion:
-		return Ingestion{}, nil
-	case NameDR:
-		return DR{Locations: known}, nil
-	default:
-		return nil, fmt.Errorf("unknown mode %q: use %q or %q", name, NameIngestion, NameDR)
+	var quoted []string
+	for _, m := range modes {
+		if name == "" || strings.EqualFold(name, m.name) {
+			return m.build(known), nil
+		}
+		quoted = append(quoted, strconv.Quote(m.name))
 	}
+	return nil, fmt.Errorf("unknown mode %q: use %s", name, strings.Join(quoted, " or "))
 }

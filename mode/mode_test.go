@@ -26,6 +26,20 @@ func TestAModeIsPickedByNameAndDefaultsToIngestion(t *testing.T) {
 	}
 }
 
+func TestEveryListedNameGivesAModeOfItsOwnAndTheFirstIsTheDefault(t *testing.T) {
+	seen := map[reflect.Type]string{}
+	for _, name := range mode.Names() {
+		m, err := mode.ByName(name, known)
+		if err != nil || seen[reflect.TypeOf(m)] != "" {
+			t.Errorf("%q: got %#v, %v", name, m, err)
+		}
+		seen[reflect.TypeOf(m)] = name
+	}
+	if unstated, _ := mode.ByName("", known); seen[reflect.TypeOf(unstated)] != mode.Names()[0] {
+		t.Errorf("the default is %#v, but the names are %q", unstated, mode.Names())
+	}
+}
+
 func metadata(t *testing.T, text string) *object.Metadata {
 	t.Helper()
 	raw, err := rawdoc.FromJSON([]byte(text))

@@ -46,6 +46,7 @@ type ReplicationRule struct {
 	Enabled bool   `bson:"enabled"`
 	Prefix  string `bson:"prefix"`
 	// StorageClass lists the sites, comma-separated, each with an optional ":" suffix.
+	// Empty, it means the default site.
 	StorageClass string `bson:"storageClass"`
 	Destination  string `bson:"destination"`
 	Account      string `bson:"account"`
@@ -106,6 +107,12 @@ func (b *Bucket) Replicates() bool {
 // IsFollowed reports whether Zenko's replication or notification service acts
 // on each of the bucket's change events, so that every write must appear, in order.
 func (b *Bucket) IsFollowed() bool { return b.Notifies || b.Replicates() }
+
+// isBookkeeping reports whether a name is one of those under which Zenko keeps
+// each account's buckets, or the parts of uploads in progress.
+func isBookkeeping(name string) bool {
+	return name == "users..bucket" || name == "__usersbucket" || strings.HasPrefix(name, "mpuShadowBucket")
+}
 
 // CheckBucketName rejects a name that cannot be a bucket's collection.
 func CheckBucketName(name string) error {

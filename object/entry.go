@@ -18,8 +18,6 @@ const (
 	MaxEntrySize = 8 << 20
 	// maxKeySize is four times S3's limit, to leave room for any version id.
 	maxKeySize = 4 << 10
-	// usersBucket lists each account's buckets; it holds no objects.
-	usersBucket = "users..bucket"
 )
 
 // Entry is one record of the stream: a put or a delete of one object.
@@ -53,6 +51,18 @@ var ErrNoObject = errors.New("it describes no object")
 
 func noObject(why string) error { return fmt.Errorf("%w: %s", ErrNoObject, why) }
 
+// PlaceholderError reports a put of a placeholder master, which is ErrNoObject.
+// It is also all that Zenko writes when it deletes a null version that is the master.
+type PlaceholderError struct {
+	// Delete is a delete of the bare key.
+	Delete *Entry
+}
+
+func (e *PlaceholderError) Error() string { return e.Unwrap().Error() }
+func (*PlaceholderError) Unwrap() error   { return errPlaceholder }
+
+var errPlaceholder = noObject("value.isPHD is set")
+
 // BadEntryError reports a record that can never be applied as it stands.
 type BadEntryError struct {
 	// Address is as much as could be read of what the record is about.
@@ -63,8 +73,9 @@ type BadEntryError struct {
 func (e *BadEntryError) Error() string { return e.Err.Error() }
 func (e *BadEntryError) Unwrap() error { return e.Err }
 
-// ParseEntry reads a Kafka record's value; nil is a null value. Its error wraps
-// ErrNoObject or is a *BadEntryError.
+// ParseEntry reads a Kafka record's value; nil is a null value. The entry may be
+// in Kafka Connect's envelope, or encoded twice. The error wraps ErrNoObject or
+// is a *BadEntryError.
 func ParseEntry(value []byte) (*Entry, error) {
 	if value == nil {
 		return nil, noObject("the record's value is null")
@@ -73,17 +84,15 @@ func ParseEntry(value []byte) (*Entry, error) {
 	if len(value) > MaxEntrySize {
 		p.fail(fmt.Errorf("the entry is %d bytes, over the limit of %d", len(value), MaxEntrySize))
 	}
-	doc, err := rawdoc.FromJSON(value)
+	doc, err := decode(value)
+	if errors.Is(err, ErrNoObject) {
+		return nil, err
+	}
 	p.fail(err)
-	if doc != nil {
-		if why := p.read(doc); why != "" {
-			return nil, noObject(why)
-		}
+	if doc == nil {
+		return p.result(nil)
 	}
-	if p.problem != nil {
-		return nil, &BadEntryError{Address: p.address(), Err: p.problem}
-	}
-	return &p.entry, nil
+	return p.result(p.read(doc))
 }
 
 // parser reads on past a problem, since a record that describes no object is
@@ -101,14 +110,25 @@ func (p *parser) fail(err error) {
 	}
 }
 
+func (p *parser) result(notObject error) (*Entry, error) {
+	switch {
+	case notObject != nil:
+		return nil, notObject
+	case p.problem != nil:
+		return nil, &BadEntryError{Address: p.address(), Err: p.problem}
+	default:
+		return &p.entry, nil
+	}
+}
+
 // read fills in the entry, or returns why the record describes no object.
-func (p *parser) read(doc bson.Raw) (notObject string) {
+func (p *parser) read(doc bson.Raw) (notObject error) {
 	var kind, bucket, key, value, overhead bson.RawValue
 	for name, field := range rawdoc.Fields(doc) {
 		switch string(name) {
 		case "canary", "bootstrapId":
 			if rawdoc.IsSet(field) {
-				return string(name) + " is set"
+				return noObject(string(name) + " is set")
 			}
 		case "type":
 			kind = field
@@ -122,14 +142,14 @@ func (p *parser) read(doc bson.Raw) (notObject string) {
 			overhead = field
 		}
 	}
-	if rawdoc.Text(bucket) == usersBucket {
-		return "the bucket is " + usersBucket
-	}
 	p.readBucket(bucket)
-	saysNull := p.readKey(key)
+	if isBookkeeping(p.entry.Bucket) {
+		return noObject("the bucket is " + p.entry.Bucket)
+	}
+	suffix := p.readKey(key)
 	switch {
 	case rawdoc.Missing(kind) || rawdoc.Text(kind) == "put":
-		return p.readPut(value, saysNull)
+		return p.readPut(value, suffix)
 	case rawdoc.Text(kind) == "del":
 		if !rawdoc.Missing(overhead) {
 			p.readRestoreHeader(rawdoc.Get(p.nested("overheadFields", overhead), restoreHeader))
@@ -138,7 +158,7 @@ func (p *parser) read(doc bson.Raw) (notObject string) {
 		p.vague = p.vague || p.entry.KeyVersion == ""
 		p.fail(wrongType("type", kind, `"put" or "del"`))
 	}
-	return ""
+	return nil
 }
 
 func (p *parser) text(field string, value bson.RawValue) (string, bool) {
@@ -165,28 +185,40 @@ func (p *parser) readBucket(value bson.RawValue) {
 	}
 }
 
-func (p *parser) readKey(value bson.RawValue) (saysNull bool) {
+// keySuffix is what follows the name in an entry's key.
+type keySuffix int
+
+const (
+	noSuffix keySuffix = iota
+	versionSuffix
+	// nullWord and loneNUL are two spellings of the null version.
+	nullWord
+	loneNUL
+)
+
+func (p *parser) readKey(value bson.RawValue) keySuffix {
 	key, ok := p.text("key", value)
 	if !ok {
-		return false
+		return noSuffix
 	}
 	if len(key) > maxKeySize {
 		p.fail(fmt.Errorf("key: %d bytes, over the limit of %d", len(key), maxKeySize))
-		return false
+		return noSuffix
 	}
 	name, version, hasVersion := strings.Cut(key, versionSeparator)
-	p.entry.Name = name
-	switch {
-	case name == "":
+	if p.entry.Name = name; name == "" {
 		p.fail(errors.New("key: the object's name is empty"))
-	case hasVersion && version == "":
-		p.vague = true
-		p.fail(errors.New("key: the version id after the NUL is empty"))
+	}
+	switch {
+	case !hasVersion:
+		return noSuffix
+	case version == "":
+		return loneNUL
 	case version == "null":
-		return true
+		return nullWord
 	}
 	p.entry.KeyVersion = version
-	return false
+	return versionSuffix
 }
 
 // nested returns a field that is an object or a string of JSON, or nil.
@@ -204,33 +236,57 @@ func (p *parser) nested(field string, value bson.RawValue) bson.Raw {
 	}
 }
 
-func (p *parser) readPut(value bson.RawValue, saysNull bool) (notObject string) {
+func (p *parser) readPut(value bson.RawValue, suffix keySuffix) (notObject error) {
 	if rawdoc.Missing(value) {
 		p.fail(errors.New("value: missing; a put needs the object's metadata"))
 	}
 	e := &p.entry
 	raw := p.nested("value", value)
+	if raw != nil && isEmpty(raw) {
+		p.fail(errors.New("value: empty; a put needs the object's metadata"))
+		raw = nil
+	}
 	if raw == nil {
 		p.vague = p.vague || e.KeyVersion == ""
-		return ""
+		return nil
 	}
 	s := normalise(raw)
+	if s.metadata.isPlaceholder && suffix == noSuffix && e.Name != "" && CheckBucketName(e.Bucket) == nil {
+		return &PlaceholderError{Delete: &Entry{Bucket: e.Bucket, Name: e.Name}}
+	}
 	if s.notObject != "" {
-		return "value." + s.notObject + " is set"
+		return noObject("value." + s.notObject + " is set")
 	}
 	e.Metadata = s.metadata
+	if name, ok := cutV1Prefix(e.Name); ok && name != "" && name == e.Metadata.Text("key") {
+		p.fail(fmt.Errorf("key: %.100q is the _id of a document in a v1 bucket; the producer must drop its first two bytes", e.Name))
+		e.Name = name // so that a later entry for the object supersedes this one
+	}
 	p.readRestoreHeader(s.restoreHeader)
 	p.fail(s.problem)
 	switch versionID := e.Metadata.versionID; {
 	case e.KeyVersion != "" && e.KeyVersion != versionID:
 		p.fail(fmt.Errorf("key: its version is %.100q, but value.versionId is %.100q", e.KeyVersion, versionID))
-	case saysNull && e.OwnVersionID() != "":
+	case suffix == loneNUL && !e.Metadata.isNull:
+		p.vague = true
+		p.fail(errors.New("key: the version id after the NUL is empty, and value.isNull is not set"))
+	case suffix == nullWord && e.OwnVersionID() != "":
 		p.fail(fmt.Errorf(`key: its version is "null", but value.versionId is %.100q and value.isNull is not set`, versionID))
 	case len(versionID) > maxKeySize:
 		p.vague = true
 		p.fail(fmt.Errorf("value.versionId: %d bytes, over the limit of %d", len(versionID), maxKeySize))
 	}
-	return ""
+	return nil
+}
+
+// isEmpty counts a null field as a missing one.
+func isEmpty(doc bson.Raw) bool {
+	for _, value := range rawdoc.Fields(doc) {
+		if !rawdoc.Missing(value) {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *parser) readRestoreHeader(value bson.RawValue) {

@@ -37,12 +37,18 @@ func (f KeyFormat) DocumentID(name, versionID string) string {
 func (f KeyFormat) ParseDocumentID(id string) (name, versionID string, ok bool) {
 	key := id
 	if f == V1 {
-		if !strings.HasPrefix(id, masterPrefix) && !strings.HasPrefix(id, versionPrefix) {
+		if key, ok = cutV1Prefix(id); !ok {
 			return "", "", false
 		}
-		key = id[len(masterPrefix):]
 	}
 	name, versionID, isVersion := strings.Cut(key, versionSeparator)
 	ok = name != "" && isVersion == (versionID != "") && (f != V1 || isVersion == strings.HasPrefix(id, versionPrefix))
 	return name, versionID, ok
+}
+
+func cutV1Prefix(id string) (key string, found bool) {
+	if key, found = strings.CutPrefix(id, masterPrefix); found {
+		return key, true
+	}
+	return strings.CutPrefix(id, versionPrefix)
 }

@@ -11,12 +11,6 @@ import (
 func NewPut(bucket, name, versionID string, metadata bson.Raw) (*Entry, error) {
 	var p parser
 	p.readBucket(rawdoc.String(bucket))
-	saysNull := p.readKey(rawdoc.String(V0.DocumentID(name, versionID)))
-	if why := p.readPut(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: metadata}, saysNull); why != "" {
-		return nil, noObject(why)
-	}
-	if p.problem != nil {
-		return nil, &BadEntryError{Address: p.address(), Err: p.problem}
-	}
-	return &p.entry, nil
+	suffix := p.readKey(rawdoc.String(V0.DocumentID(name, versionID)))
+	return p.result(p.readPut(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: metadata}, suffix))
 }

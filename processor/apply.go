@@ -42,6 +42,8 @@ func (p *pass) step(v *view, step *Step) Result {
 		if len(v.changes) > 0 {
 			result.Outcome, result.Reason = Written, "the master was settled"
 		}
+	case step.IsPlaceholder():
+		err = p.deleteForPlaceholder(v, step.entry, &result)
 	case step.entry.IsDelete():
 		err = p.delete(v, step.entry, &result)
 	default:
@@ -123,6 +125,16 @@ func (p *pass) delete(v *view, e *object.Entry, result *Result) error {
 	}
 	v.settle(afterDelete)
 	return nil
+}
+
+// deleteForPlaceholder changes nothing unless the master stands alone. Most
+// placeholders come with the delete of a version, which has an entry of its own.
+func (p *pass) deleteForPlaceholder(v *view, e *object.Entry, result *Result) error {
+	if stored, whyNot := v.findForDelete(p.Mode.ResolveVersionID(e)); stored == nil {
+		result.Outcome, result.Reason = Skipped, "it is a placeholder master, and "+whyNot
+		return nil
+	}
+	return p.delete(v, e, result)
 }
 
 func (v *view) findForDelete(target mode.Target) (stored *object.Metadata, whyNot string) {

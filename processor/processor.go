@@ -25,6 +25,20 @@ type Processor struct {
 	Sites map[string]string
 	// OnUnlistedSite, if set, hears of each use of a site that is not in Sites.
 	OnUnlistedSite func(site string)
+	// DefaultSite is where a replication rule with no storageClass sends objects.
+	// If it is empty and Sites has only one site, that is the default.
+	DefaultSite string
+	// OnRuleWithoutSite, if set, hears of each write that such a rule cannot
+	// replicate, because there is no default site.
+	OnRuleWithoutSite func(bucket string)
+	// LegacyReplicationInfo writes replicationInfo in the shape that Backbeat 8.6 reads.
+	LegacyReplicationInfo bool
+}
+
+// placeholderReader is a mode whose source may write a placeholder master, and
+// nothing else, to delete what the bare key holds. Other modes skip placeholders.
+type placeholderReader interface {
+	PlaceholderDeletes() bool
 }
 
 // Store is what is stored, as of one instant.
@@ -66,10 +80,15 @@ var ErrNoBucket = errors.New("has no record in __metastore")
 func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]Result, error) {
 	run := pass{Processor: p.withDefaults(), steps: steps, results: make([]Result, len(steps))}
 	byBucket := map[string][]int{}
+	reader, readsPlaceholders := run.Mode.(placeholderReader)
+	readsPlaceholders = readsPlaceholders && reader.PlaceholderDeletes()
 	for i, step := range steps {
-		if step.err != nil {
+		switch {
+		case step.err != nil:
 			run.results[i] = failed(step.address, step.err)
-		} else {
+		case step.IsPlaceholder() && !readsPlaceholders:
+			run.results[i] = failed(step.address, step.placeholder)
+		default:
 			byBucket[step.address.Bucket] = append(byBucket[step.address.Bucket], i)
 		}
 	}
@@ -101,6 +120,11 @@ func (p *Processor) withDefaults() Processor {
 	complete := *p
 	if complete.Mode == nil {
 		complete.Mode = mode.Ingestion{}
+	}
+	if complete.DefaultSite == "" && len(complete.Sites) == 1 {
+		for site := range complete.Sites {
+			complete.DefaultSite = site
+		}
 	}
 	return complete
 }

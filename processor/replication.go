@@ -2,6 +2,7 @@ package processor
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -21,19 +22,40 @@ var (
 	cloudTypes = []string{"aws_s3", "azure", "gcp"}
 )
 
-// backend is the identity of one destination. A cloud site's is its name alone.
+// backend is the identity of one destination.
 type backend struct {
 	site, destination, role string
-	isCloud                 bool
+	// byName is set where the site's name alone identifies it, as for a cloud.
+	byName bool
 }
 
 // replicationInfo builds the field from the sink bucket's own rules: what the
 // source had replicated says nothing of what this site has.
 func (p *Processor) replicationInfo(b *object.Bucket, name string, stored *object.Metadata, content []string) bson.RawValue {
-	backends := p.backends(b.Replication, name)
+	if p.LegacyReplicationInfo {
+		return p.legacyReplicationInfo(b, name, stored, content)
+	}
+	backends := p.backends(b, name)
 	if len(backends) == 0 {
 		return notReplicated
 	}
+	role, _, _ := strings.Cut(b.Replication.Role, ",")
+	return rawdoc.Document(pending, backendsField(backends, stored), contentField(content), textField("role", role), isNFSField(b, bson.RawValue{}))
+}
+
+func isNFSField(b *object.Bucket, unstated bson.RawValue) object.Field {
+	isNFS := object.Field{Name: "isNFS", Value: unstated}
+	if b.IsNFS != nil {
+		isNFS.Value = rawdoc.Bool(*b.IsNFS)
+	}
+	return isNFS
+}
+
+func textField(name, text string) object.Field {
+	return object.Field{Name: name, Value: rawdoc.String(text)}
+}
+
+func backendsField(backends []backend, stored *object.Metadata) object.Field {
 	var earlier []bson.RawValue
 	if stored != nil {
 		earlier = rawdoc.Items(rawdoc.Member(stored.Get("replicationInfo"), "backends"))
@@ -42,42 +64,53 @@ func (p *Processor) replicationInfo(b *object.Bucket, name string, stored *objec
 	for i, backend := range backends {
 		states[i] = backend.state(earlier)
 	}
+	return object.Field{Name: "backends", Value: rawdoc.Array(states...)}
+}
+
+func contentField(content []string) object.Field {
 	words := make([]bson.RawValue, len(content))
 	for i, word := range content {
 		words[i] = rawdoc.String(word)
 	}
-	role, _, _ := strings.Cut(b.Replication.Role, ",")
-	isNFS := object.Field{Name: "isNFS"}
-	if b.IsNFS != nil {
-		isNFS.Value = rawdoc.Bool(*b.IsNFS)
-	}
-	return rawdoc.Document(
-		pending,
-		object.Field{Name: "backends", Value: rawdoc.Array(states...)},
-		object.Field{Name: "content", Value: rawdoc.Array(words...)},
-		object.Field{Name: "role", Value: rawdoc.String(role)},
-		isNFS,
-	)
+	return object.Field{Name: "content", Value: rawdoc.Array(words...)}
 }
 
-// backends lists each destination of the matching rules once, in order of first mention.
-func (p *Processor) backends(config object.Replication, name string) []backend {
-	var backends []backend
-	for _, rule := range config.Rules {
+// sites yields each site that a rule sends an object to, and the rule's spelling
+// of it, which may have a suffix such as ":preferred_read".
+func (p *Processor) sites(bucket string, rule object.ReplicationRule, name string) iter.Seq2[string, string] {
+	return func(yield func(site, spelling string) bool) {
 		if !rule.Enabled || !strings.HasPrefix(name, rule.Prefix) {
-			continue
+			return
 		}
-		for class := range strings.SplitSeq(rule.StorageClass, ",") {
+		classes := cmp.Or(rule.StorageClass, p.DefaultSite)
+		if classes == "" && p.OnRuleWithoutSite != nil {
+			p.OnRuleWithoutSite(bucket)
+		}
+		for class := range strings.SplitSeq(classes, ",") {
 			site, _, _ := strings.Cut(class, ":")
 			if site == "" {
 				continue
 			}
-			kind, listed := p.Sites[site]
-			if !listed && p.OnUnlistedSite != nil {
+			if _, listed := p.Sites[site]; !listed && p.OnUnlistedSite != nil {
 				p.OnUnlistedSite(site)
 			}
-			b := backend{site: site, isCloud: slices.Contains(cloudTypes, kind)}
-			if !b.isCloud {
+			if !yield(site, class) {
+				return
+			}
+		}
+	}
+}
+
+func (p *Processor) isCloud(site string) bool { return slices.Contains(cloudTypes, p.Sites[site]) }
+
+// backends lists each destination of the matching rules once, in order of first mention.
+func (p *Processor) backends(bucket *object.Bucket, name string) []backend {
+	var backends []backend
+	config := bucket.Replication
+	for _, rule := range config.Rules {
+		for site := range p.sites(bucket.Name, rule, name) {
+			b := backend{site: site, byName: p.isCloud(site)}
+			if !b.byName {
 				b.destination = cmp.Or(rule.Destination, config.Destination)
 				b.role = destinationRole(config.Role, rule.Account)
 			}
@@ -129,5 +162,5 @@ func (b backend) state(earlier []bson.RawValue) bson.RawValue {
 
 func (b backend) is(state bson.RawValue) bool {
 	text := func(name string) string { return rawdoc.Text(rawdoc.Member(state, name)) }
-	return text("site") == b.site && (b.isCloud || text("destination") == b.destination && text("role") == b.role)
+	return text("site") == b.site && (b.byName || text("destination") == b.destination && text("role") == b.role)
 }

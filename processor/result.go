@@ -18,7 +18,7 @@ const (
 	Duplicate Outcome = "duplicate"
 	// Ignored is a delete that finds nothing, or that the mode declines.
 	Ignored Outcome = "ignored"
-	// Skipped is a record that describes no object.
+	// Skipped is a record that describes no object, or a placeholder with nothing to delete.
 	Skipped Outcome = "skipped"
 	// Parked cannot be applied, and changes nothing.
 	Parked Outcome = "parked"
@@ -37,7 +37,7 @@ type Result struct {
 
 	// Address holds the documents that the step named, found or changed.
 	Address object.Address
-	// Bucket is nil for a skipped or a parked step.
+	// Bucket is nil for a parked step, and for one skipped without a look at the store.
 	Bucket *object.Bucket
 	// Changes are to be made in order. Even a duplicate or an ignored step can
 	// have one, if it heals the master.

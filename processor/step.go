@@ -13,6 +13,8 @@ type Step struct {
 	err      error
 	entry    *object.Entry
 	rewrites []RewriteFunc
+	// placeholder is set where entry is the delete that a placeholder master may stand for.
+	placeholder *object.PlaceholderError
 }
 
 // Read makes a step of a Kafka record's value; nil is a null value. It is the
@@ -21,6 +23,9 @@ func Read(value []byte) Step {
 	entry, err := object.ParseEntry(value)
 	if err == nil {
 		return Step{address: entry.Address(), entry: entry}
+	}
+	if placeholder, ok := errors.AsType[*object.PlaceholderError](err); ok {
+		return Step{address: placeholder.Delete.Address(), entry: placeholder.Delete, placeholder: placeholder}
 	}
 	step := Step{err: err}
 	if bad, ok := errors.AsType[*object.BadEntryError](err); ok {
@@ -40,6 +45,10 @@ func (s Step) Address() object.Address { return s.address }
 
 // Err returns why the step will be skipped or parked whatever is stored, if it will.
 func (s Step) Err() error { return s.err }
+
+// IsPlaceholder reports whether the record is a placeholder master, which is a
+// delete in some modes and skipped in the others.
+func (s Step) IsPlaceholder() bool { return s.placeholder != nil }
 
 // Park returns a step that ends as parked with err, in place of s.
 func (s Step) Park(err error) Step { return Step{address: s.address, err: err} }

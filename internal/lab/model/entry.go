@@ -4,9 +4,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/big"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,6 +25,8 @@ type entry struct {
 	bucket, name, version, restore string
 	// metadata is nil for a delete.
 	metadata fields
+	// placeholder marks the delete that a placeholder master stands for in D/R.
+	placeholder bool
 }
 
 func (e entry) own() string {
@@ -45,30 +49,55 @@ func unpack(v any) fields {
 	return object(v)
 }
 
+// unwrap takes an entry out of envelopes and strings. It is false for a null payload.
+func unwrap(value []byte) (fields, bool) {
+	var v any
+	if json.Unmarshal(value, &v) != nil {
+		return nil, true
+	}
+	if s, ok := v.(string); ok {
+		return unwrap([]byte(s))
+	}
+	_, hasSchema := object(v)["schema"]
+	switch payload, hasPayload := object(v)["payload"]; {
+	case !hasSchema || !hasPayload || len(object(v)) > 2:
+		return object(v), true
+	case payload == nil:
+		return nil, false
+	default:
+		return unwrap(encode(payload))
+	}
+}
+
 // readEntry gives an outcome if the record is skipped or parked whatever is
 // stored. It knows nothing of the limits on size and depth, which no history reaches.
 func readEntry(value []byte) (e entry, outcome string) {
-	if value == nil {
+	top, ok := unwrap(value)
+	if value == nil || !ok {
 		return e, skipped
 	}
-	top := unpack(string(value))
 	isPut := top["type"] == nil || top["type"] == "put"
 	var sent fields
 	if isPut {
 		sent = unpack(top["value"])
 	}
-	if isSet(top["canary"]) || isSet(top["bootstrapId"]) || top["bucket"] == "users..bucket" ||
-		isSet(sent["mdBucketModelVersion"]) ||
-		isSet(sent["attributes"]) || isSet(sent["isPHD"]) || isSet(sent["deleted"]) {
-		return e, skipped
-	}
 	name, version, hasVersion := strings.Cut(text(top["key"]), "\x00")
 	e = entry{bucket: text(top["bucket"]), name: name, version: version}
+	switch {
+	case isSet(top["canary"]), isSet(top["bootstrapId"]),
+		e.bucket == "users..bucket", e.bucket == "__usersbucket", strings.HasPrefix(e.bucket, "mpuShadowBucket"):
+		return e, skipped
+	case isSet(sent["isPHD"]) && name != "" && !hasVersion:
+		e.placeholder = true
+		return e, ""
+	case isSet(sent["mdBucketModelVersion"]), isSet(sent["attributes"]), isSet(sent["isPHD"]), isSet(sent["deleted"]):
+		return e, skipped
+	}
 	if version == "null" {
 		e.version = ""
 	}
 	// The decoder turns a lone surrogate into U+FFFD, which no history sends otherwise.
-	if !utf8.Valid(value) || strings.Contains(name, "\uFFFD") || name == "" || hasVersion && version == "" {
+	if !utf8.Valid(value) || strings.Contains(name, "\uFFFD") || name == "" {
 		return e, parked
 	}
 	if !isPut {
@@ -79,7 +108,10 @@ func readEntry(value []byte) (e entry, outcome string) {
 		e.restore = text(overhead[restoreHeader])
 		return e, ""
 	}
-	if sent == nil {
+	isEmpty := !slices.ContainsFunc(slices.Collect(maps.Values(sent)), func(v any) bool { return v != nil })
+	own := text(sent["key"])
+	isDocumentID := own != "" && (name == "\x7fM"+own || name == "\x7fV"+own)
+	if isEmpty || isDocumentID || hasVersion && version == "" && sent["isNull"] != true {
 		return e, parked
 	}
 	if sent = unwrapNumbers(sent); !wellFormed(sent) {

@@ -1,8 +1,10 @@
 package model
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"unicode/utf8"
 )
 
 // generator draws from small sets, so that entries often meet the same document.
@@ -121,17 +123,36 @@ func (g generator) store(s *site, b *bucket, name string) {
 	}
 }
 
+// record sometimes wraps an entry, as producers do.
 func (g generator) record(bucket, name string) []byte {
+	value := g.entry(bucket, name)
+	if !json.Valid(value) || !utf8.Valid(value) || !g.oneIn(12) {
+		return value
+	}
+	for range 1 + g.IntN(2) {
+		value = encode(pick[any](g, string(value),
+			fields{"schema": nil, "payload": json.RawMessage(value)},
+			fields{"schema": fields{"type": "string"}, "payload": string(value)},
+		))
+	}
+	return value
+}
+
+func (g generator) entry(bucket, name string) []byte {
 	version := pick(g, "", g.version(), g.version(), g.version())
 	switch {
 	case g.oneIn(10):
 		return g.bad(bucket, name)
+	case g.oneIn(20):
+		placeholder := fields{"isPHD": true, "versionId": g.version()}
+		g.sometimes(3, placeholder, "deleted", true)
+		return encode(fields{"bucket": bucket, "key": name, "value": placeholder})
 	case !g.oneIn(3):
 		return encode(g.put(bucket, name, version))
 	}
 	entry := fields{"type": "del", "bucket": bucket, "key": name + "\x00" + version}
 	if version == "" {
-		entry["key"] = name + pick(g, "", "\x00null")
+		entry["key"] = name + pick(g, "", "\x00null", "\x00")
 	}
 	overhead := fields{restoreHeader: g.restoreHeader()}
 	g.sometimes(4, entry, "overheadFields", overhead, string(encode(overhead)), fields{}, nil)
@@ -152,7 +173,14 @@ func (g generator) put(bucket, name, version string) fields {
 	g.sometimes(8, m, "retentionMode", "GOVERNANCE", nil)
 	g.sometimes(8, m, "retentionDate", "2030-01-01T00:00:00.000Z", fields{"$date": "2031-01-01T00:00:00Z"})
 	g.sometimes(8, m, "x-amz-storage-class", "tape")
-	g.sometimes(8, m, "archive", fields{"id": "source"}, nil)
+	requested := fields{"id": "source", "restoreRequestedAt": "2026-02-01T00:00:00.000Z", "restoreRequestedDays": 2}
+	g.sometimes(6, m, "archive", fields{"id": "source"}, requested, with(requested, fields{"restoreCompletedAt": "2026-02-02T00:00:00.000Z"}), nil)
+	g.sometimes(12, m, "x-amz-restore", fields{"ongoing-request": true}, fields{"ongoing-request": false})
+	g.sometimes(8, m, "x-amz-scal-transition-in-progress", true, false)
+	g.sometimes(12, m, "x-amz-scal-transition-time", "2026-02-01T00:00:00.000Z")
+	if g.oneIn(8) {
+		delete(m, "location")
+	}
 	g.sometimes(6, m, "isDeleteMarker", true, true, false)
 	g.sometimes(8, m, "creation-time", "", "2025-01-01T00:00:00.000Z")
 	g.sometimes(8, m, "md-model-version", 3, 9)
@@ -167,7 +195,7 @@ func (g generator) put(bucket, name, version string) fields {
 		g.sometimes(6, m, "versionId", "", nil)
 		g.sometimes(6, m, "isNull", true)
 	} else if m["versionId"] = version; g.oneIn(5) {
-		m["isNull"], suffix = true, pick(g, suffix, "\x00"+version)
+		m["isNull"], suffix = true, pick(g, suffix, "\x00"+version, "\x00"+version, "\x00")
 	} else if suffix = "\x00" + version; g.oneIn(5) {
 		suffix = ""
 	}
@@ -182,7 +210,7 @@ func (g generator) bad(bucket, name string) []byte {
 	switch g.IntN(4) {
 	case 0:
 		start := `{"bucket":"` + bucket + `","value":{},"key":"`
-		return pick(g, nil, []byte{}, []byte("[]"), []byte(start), []byte(start+"\xff\"}"), []byte(start+`\ud800"}`))
+		return pick(g, nil, []byte{}, []byte("[]"), []byte(`{"schema":null,"payload":null}`), []byte(start), []byte(start+"\xff\"}"), []byte(start+`\ud800"}`))
 	case 1:
 		entry["value"] = with(object(entry["value"]), pick(g,
 			fields{"isPHD": true}, fields{"deleted": true, "tags": 1}, fields{"mdBucketModelVersion": 10}, fields{"attributes": "{}"},
@@ -193,6 +221,8 @@ func (g generator) bad(bucket, name string) []byte {
 			fields{"canary": true}, fields{"bootstrapId": "1"}, fields{"bucket": "users..bucket"}, fields{"bucket": "PENSIEVE"},
 			fields{"bucket": nil}, fields{"type": "move"}, fields{"key": ""}, fields{"key": name + "\x00"},
 			fields{"key": name + "\x00other"}, fields{"value": "{"}, fields{"value": nil}, fields{"type": "del", "overheadFields": "{"},
+			fields{"bucket": "__usersbucket"}, fields{"bucket": "mpuShadowBucket" + bucket}, fields{"value": fields{}},
+			fields{"key": "\x7fM" + name, "value": fields{"key": name}},
 		))
 	}
 	return encode(entry)

@@ -55,7 +55,7 @@ func Generate(seed uint64, opts Options) History {
 		switch {
 		case value == nil:
 			entry["tombstone"] = true
-		case json.Valid(value) && entry["outcome"] != parked:
+		case unpack(string(value))["bucket"] != nil && entry["outcome"] != parked: // a plain entry, not a wrapped one
 			entry["json"] = json.RawMessage(value)
 		default:
 			entry["base64"] = value
@@ -89,7 +89,7 @@ func (s *site) contents() map[string][]fields {
 	return contents
 }
 
-func encode(v fields) []byte {
+func encode(v any) []byte {
 	data, err := json.Marshal(v)
 	if err != nil {
 		panic(fmt.Sprintf("the generator made a value that JSON lacks: %v", err))

@@ -4,6 +4,7 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -63,6 +64,8 @@ func (s *site) apply(value []byte) string {
 	switch b := s.buckets[e.bucket]; {
 	case outcome != "":
 		return outcome
+	case e.placeholder && !s.dr:
+		return skipped
 	case b == nil:
 		return parked
 	case e.metadata == nil:
@@ -113,7 +116,7 @@ func (s *site) find(b *bucket, e entry) (fields, string) {
 		} else if master != nil && (master["isNull"] == true || text(master["versionId"]) == "") {
 			return master, ""
 		}
-	case len(b.enabledRules()) == 0:
+	case len(b.enabledRules()) == 0 && (len(list(e.metadata["location"])) > 0 || !isSet(e.metadata["content-length"])):
 		return nil, ""
 	}
 	if at != "" {
@@ -141,10 +144,8 @@ func firstContent(sent fields) (content []any) {
 func (s *site) create(b *bucket, e entry) (doc fields, at string, ok bool) {
 	none := []any{}
 	doc = with(e.metadata, fields{"acl": fields{"Canned": "private", "FULL_CONTROL": none, "WRITE_ACP": none, "READ": none, "READ_ACP": none}})
-	if s.dr && e.version != "" {
-		return doc, e.version, true
-	} else if s.dr {
-		return doc, e.own(), true
+	if s.dr {
+		return withoutWorkInProgress(doc), cmp.Or(e.version, e.own()), true
 	}
 	spelling, ok := spell(e.own())
 	location := b.record["locationConstraint"]
@@ -161,6 +162,23 @@ func (s *site) create(b *bucket, e entry) (doc fields, at string, ok bool) {
 	}), e.own(), ok
 }
 
+func withoutWorkInProgress(sent fields) fields {
+	doc := maps.Clone(sent)
+	delete(doc, "x-amz-scal-transition-time")
+	if doc["x-amz-scal-transition-in-progress"] == true {
+		delete(doc, "x-amz-scal-transition-in-progress")
+	}
+	if object(doc["x-amz-restore"])["ongoing-request"] == true {
+		delete(doc, "x-amz-restore")
+	}
+	if archive := maps.Clone(object(doc["archive"])); archive != nil && archive["restoreCompletedAt"] == nil {
+		delete(archive, "restoreRequestedAt")
+		delete(archive, "restoreRequestedDays")
+		doc["archive"] = archive
+	}
+	return doc
+}
+
 // merge returns no content for a duplicate.
 func (s *site) merge(sent, stored fields) (doc fields, content []any) {
 	doc = with(stored, fields{"tags": sent["tags"]})
@@ -170,6 +188,10 @@ func (s *site) merge(sent, stored fields) (doc fields, content []any) {
 		if slices.Contains(remoteLocations, text(stored["dataStoreName"])) {
 			taken = append(taken, "dataStoreName", "location", "x-amz-storage-class", "archive")
 		}
+	}
+	isCold := sent["archive"] != nil && object(sent["archive"])["restoreCompletedAt"] == nil
+	if len(list(sent["location"])) == 0 && sent["dataStoreName"] == stored["dataStoreName"] && !isCold {
+		sent = with(sent, fields{"location": stored["location"]})
 	}
 	for _, name := range taken {
 		doc[name] = asTaken(sent, name)
@@ -197,7 +219,7 @@ func asTaken(doc fields, name string) any {
 	case name == "location" && len(list(doc[name])) == 0:
 		return nil
 	default:
-		return doc[name]
+		return withoutWorkInProgress(doc)[name]
 	}
 }
 
@@ -216,6 +238,9 @@ func (s *site) delete(b *bucket, e entry) string {
 		found = master
 	case version == "" && !restored && (masterVersion == "" || b.live(e.name, masterVersion) == nil):
 		found = master
+	}
+	if found == nil && e.placeholder {
+		return skipped
 	}
 	outcome := ignored
 	if found != nil {

@@ -43,6 +43,8 @@ func (r *Replay) judge(entry *parked.Entry) *attempt {
 		a.decline("only the first %d of its %d bytes were kept, so it needs --value", len(entry.Value), entry.Length)
 	case corrected && errors.Is(err, object.ErrNoObject):
 		a.decline(`the corrected value would be skipped (%v); "parked discard" removes an entry`, err)
+	case corrected && a.item.Step.IsPlaceholder():
+		a.decline(`the corrected value is a placeholder master; to delete the object, give an entry of type "del"`)
 	case corrected && err != nil:
 		a.decline("the corrected value is invalid too: %v", err)
 	case errors.Is(err, object.ErrNoObject):
