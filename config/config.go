@@ -17,8 +17,15 @@ type Config struct {
 	// File is the configuration file that was read, if any.
 	File string
 
-	// Mode is "ingestion" or "dr".
-	Mode string
+	// Mode is a mode's name. Unless ModeStated, it is only the default, and the
+	// mode that the sink has recorded for the topic comes first.
+	Mode       string
+	ModeStated bool
+	// KeepACL makes the D/R mode take production's ACLs.
+	KeepACL bool
+	// ProtectLocked says whether locked versions are kept from harm. Nil leaves
+	// that to the mode.
+	ProtectLocked *bool
 	// Account names the writer in logs, checkpoints and MongoDB's appName.
 	Account string
 
@@ -30,11 +37,18 @@ type Config struct {
 
 	Kafka   Kafka
 	MongoDB MongoDB
+	// Source is production's database; nil if none is given.
+	Source *MongoDB
 
 	// LocationsFile is where Locations came from; empty if there is no file.
 	LocationsFile string
 	Locations     locations.Set
 	Sites         []Site
+	// DefaultSite is the site of a replication rule that names none: the one
+	// marked as the default, else the only one. It is empty if there is neither.
+	DefaultSite string
+	// LegacyReplicationInfo asks for the shape of replicationInfo that Backbeat 8.6 reads.
+	LegacyReplicationInfo bool
 
 	// ProbeServer is the host:port to listen on; empty for no server.
 	ProbeServer    string
@@ -42,8 +56,10 @@ type Config struct {
 	Backoff        Backoff
 	Batch          Batch
 	CircuitBreaker CircuitBreaker
-	// HistoryRetention is 0 when no history is kept.
+	// HistoryRetention is 0 when no history is kept. Unless HistoryStated, the
+	// retention that the sink has recorded comes first.
 	HistoryRetention time.Duration
+	HistoryStated    bool
 
 	// Warnings are for the operator: settings that were accepted but ignored.
 	Warnings []string
@@ -166,12 +182,13 @@ const (
 )
 
 // Default returns every default, for a program that configures the processor
-// in code. The caller sets Topic, GroupID and Kafka.Hosts.
+// in code. The caller sets Topic, GroupID and Kafka.Hosts. Mode and
+// HistoryRetention count as stated, so that what the caller sets is obeyed.
 func Default() *Config {
 	// librdkafka's timings, so that a group behaves as it did under Backbeat.
 	client := KafkaClient{ClientID: defaultClientID, SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second}
 	return &Config{
-		Mode:    "ingestion",
+		Mode: "ingestion", ModeStated: true, HistoryStated: true,
 		Account: defaultAccount,
 		Kafka: Kafka{
 			Compression: "zstd", RequiredAcks: -1, MaxRequestSize: 5_000_020,

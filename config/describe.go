@@ -19,7 +19,17 @@ func (c *Config) Describe(w io.Writer) error {
 		_, _ = fmt.Fprintf(table, "%s\t%s\n", name, printable(fmt.Sprintf(format, values...))) // Flush reports a failure.
 	}
 	row("file", "%s", cmp.Or(c.File, "none"))
-	row("mode", "%s", c.Mode)
+	if c.ModeStated {
+		row("mode", "%s", c.Mode)
+	} else {
+		row("mode", "as the sink has recorded, else %s", c.Mode)
+	}
+	if c.KeepACL {
+		row("  keep ACLs", "true")
+	}
+	if c.ProtectLocked != nil {
+		row("  protect locked", "%t", *c.ProtectLocked)
+	}
 	row("account", "%s", c.Account)
 	row("topic", "%s", c.Topic)
 	row("group", "%s", c.GroupID)
@@ -45,6 +55,9 @@ func (c *Config) Describe(w io.Writer) error {
 	if m.URI != "" {
 		row("mongodb uri", "%s", describeURI(string(m.URI)))
 	}
+	if c.Source != nil {
+		row("source uri", "%s", describeURI(string(c.Source.URI)))
+	}
 
 	row("locations file", "%s", cmp.Or(c.LocationsFile, "none"))
 	row("locations", "%s", listOrNone(slices.Sorted(maps.Keys(c.Locations))))
@@ -54,11 +67,18 @@ func (c *Config) Describe(w io.Writer) error {
 		sites = append(sites, site.Site+" ("+cmp.Or(site.Type, "servers")+")")
 	}
 	row("replication sites", "%s", listOrNone(sites))
+	row("default site", "%s", cmp.Or(c.DefaultSite, "none"))
+	if c.LegacyReplicationInfo {
+		row("replicationInfo", "legacy")
+	}
 
 	row("batch", "at most %d entries and %d bytes", c.Batch.MaxEntries, c.Batch.MaxBytes)
-	if c.HistoryRetention == 0 {
+	switch {
+	case !c.HistoryStated:
+		row("history", "as the sink has recorded, else off")
+	case c.HistoryRetention == 0:
 		row("history", "off")
-	} else {
+	default:
 		row("history", "kept for %v", c.HistoryRetention)
 	}
 	row("backoff", "%v to %v, factor %v, jitter %v", c.Backoff.Min, c.Backoff.Max, c.Backoff.Factor, c.Backoff.Jitter)

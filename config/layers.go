@@ -49,6 +49,7 @@ var flagFor = map[string]string{
 	processorPath + ".groupId":       "--group",
 	ownMongoPath + ".uri":            "--mongodb",
 	processorPath + ".locationsFile": "--locations",
+	sourcePath + ".uri":              "--source",
 }
 
 // origin is the variable or flag that gave a value. The zero origin is the file.
@@ -162,7 +163,7 @@ func (l *loader) setJSON(keys []string, value, variable string) {
 func (l *loader) applyFlags(flags Flags) {
 	values := map[string]string{
 		"--mode": flags.Mode, "--brokers": flags.Brokers, "--topic": flags.Topic,
-		"--group": flags.Group, "--mongodb": flags.MongoDB, "--locations": flags.Locations,
+		"--group": flags.Group, "--mongodb": flags.MongoDB, "--locations": flags.Locations, "--source": flags.Source,
 	}
 	if flags.MongoDB != "" {
 		l.set(strings.Split(ownMongoPath, "."), &datafile.Node{Kind: datafile.Null}, origin{rankFlag, "--mongodb"})

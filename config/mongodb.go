@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -80,13 +81,12 @@ func ParseMongoURI(uri string) (MongoDB, error) {
 	if err != nil {
 		return MongoDB{}, err
 	}
-	if m.Database == "" {
-		m.Database = defaultDatabase
-	}
-	if m.WriteConcern == "" {
-		m.WriteConcern = majority
-	}
-	return m, nil
+	return m.withDefaults(), nil
+}
+
+func (m MongoDB) withDefaults() MongoDB {
+	m.Database, m.WriteConcern = cmp.Or(m.Database, defaultDatabase), cmp.Or(m.WriteConcern, majority)
+	return m
 }
 
 // parseMongoURI leaves empty what the URI does not say. It also returns

@@ -34,7 +34,8 @@ func TestABadSettingIsOneProblemThatSaysWhatIsAllowed(t *testing.T) {
 	const login = "security.protocol: sasl_plaintext, sasl.username: u, "
 	for _, c := range []struct{ patch, path, says string }{
 		{inProcessor(`mode: ""`), "mode", "ingestion, dr"},
-		{inProcessor("mode: dr"), "auth", "required in dr mode"},
+		{inProcessor("replicationInfo: old"), "replicationInfo", "current, legacy"},
+		{inProcessor("protectLocked: maybe"), "protectLocked", "true or false"},
 		{inProcessor("auth: {type: service}"), "auth.account", "required for the type service"},
 		{inProcessor("auth: {type: root}"), "auth.type", "service, account, assumeRole, none"},
 		{inProcessor("topic: [a, b]"), "topic", "single value, not a list"},
@@ -121,6 +122,8 @@ func TestACommandIsAskedOnlyForWhatItUses(t *testing.T) {
 	for needs, want := range map[Needs][]string{
 		NeedSink:     {"mongodb"},
 		NeedNames:    {"groupId", "topic"},
+		NeedTopic:    {"topic"},
+		NeedSource:   {"source.uri"},
 		NeedKafka:    {"kafka.hosts"},
 		NeedPipeline: {"locationsFile", "mode"},
 		NeedService:  {"probeServer.port"},

@@ -29,18 +29,20 @@ func (l *loader) resolve(doc *document, needs Needs) *Config {
 	cfg := Default()
 	cfg.File = l.file
 	cfg.Mode = string(valueOr(processor.Mode, word(cfg.Mode)))
+	cfg.ModeStated = processor.Mode != nil
+	cfg.KeepACL, cfg.ProtectLocked = processor.DR.KeepACL, processor.ProtectLocked
+	cfg.LegacyReplicationInfo = processor.ReplicationInfo == "legacy"
 	cfg.GroupID = processor.GroupID
 	l.resolveTopics(doc, cfg)
 	l.resolveAccount(doc, cfg)
 	l.resolveKafka(&doc.Kafka, &cfg.Kafka)
 	l.resolveMongoDB(doc, &cfg.MongoDB)
+	cfg.Source = l.resolveSource(processor.Source.URI, needs)
 
 	if needs&NeedPipeline != 0 {
 		l.loadLocations(processor.LocationsFile, cfg)
 	}
-	for _, site := range doc.Extensions.Replication.Destination.BootstrapList {
-		cfg.Sites = append(cfg.Sites, Site(site))
-	}
+	l.resolveSites(doc.Extensions.Replication.Destination.BootstrapList, cfg)
 	if l.sound(processorPath + ".batch") {
 		cfg.Batch.MaxEntries = valueOr(processor.Batch.MaxEntries, cfg.Batch.MaxEntries)
 		cfg.Batch.MaxBytes = valueOr(processor.Batch.MaxBytes, cfg.Batch.MaxBytes)
@@ -48,6 +50,7 @@ func (l *loader) resolve(doc *document, needs Needs) *Config {
 	if retention, ok := parseRetention(string(processor.History.Retention)); ok {
 		cfg.HistoryRetention = retention
 	}
+	cfg.HistoryStated = processor.History.Retention != ""
 
 	if server := processor.ProbeServer; server.Port != nil {
 		cfg.ProbeServer = net.JoinHostPort(cmp.Or(server.BindAddress, "localhost"), strconv.Itoa(*server.Port))
@@ -88,11 +91,20 @@ func (l *loader) resolveAccount(doc *document, cfg *Config) {
 	} else {
 		auth = doc.Extensions.Ingestion.Auth
 	}
-	switch {
-	case auth != nil:
+	if auth != nil {
 		cfg.Account = cmp.Or(auth.Account, cfg.Account)
-	case cfg.Mode == "dr" && l.file != "":
-		l.refuse(ownAuthPath, "is required in dr mode, unless "+fallbackAuthPath+" is set; for example {type: service, account: "+defaultAccount+"}")
+	}
+}
+
+func (l *loader) resolveSites(given []siteSection, cfg *Config) {
+	for i, site := range given {
+		cfg.Sites = append(cfg.Sites, Site{Site: site.Site, Type: site.Type})
+		switch {
+		case site.Default && cfg.DefaultSite != "":
+			l.warn(fmt.Sprintf("%s[%d].default", bootstrapListPath, i), "is ignored, since "+strconv.Quote(cfg.DefaultSite)+" is already the default site")
+		case site.Default, len(given) == 1:
+			cfg.DefaultSite = site.Site
+		}
 	}
 }
 

@@ -96,17 +96,17 @@ func (l *loader) resolveSASL(given *clientSection, prefix string, security *Kafk
 	security.Mechanism = strings.ToUpper(string(cmp.Or(given.Mechanism, given.Mechanisms)))
 	security.Username, security.Password = given.Username, given.Password
 
-	required := "is required with security.protocol " + string(given.Protocol)
+	needed := "is required with security.protocol " + string(given.Protocol)
 	if security.Mechanism == "" {
-		l.refuse(prefix+"sasl.mechanism", required+": PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+		l.refuse(prefix+"sasl.mechanism", needed+": PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
 	}
 	if given.Mechanism != "" && given.Mechanisms != "" && given.Mechanism != given.Mechanisms {
 		l.refuse(prefix+"sasl.mechanisms", "is another name for sasl.mechanism, which says otherwise; keep one")
 	}
 	if given.Username == "" {
-		l.refuse(prefix+"sasl.username", required)
+		l.refuse(prefix+"sasl.username", needed)
 	}
 	if given.Password == "" {
-		l.refuse(prefix+"sasl.password", required)
+		l.refuse(prefix+"sasl.password", needed)
 	}
 }

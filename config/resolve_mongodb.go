@@ -43,6 +43,36 @@ func (l *loader) resolveMongoDB(doc *document, m *MongoDB) {
 	}
 }
 
+func (l *loader) resolveSource(uri Secret, needs Needs) *MongoDB {
+	const path = sourcePath + ".uri"
+	if uri == "" {
+		if needs&NeedSource != 0 {
+			l.refuse(path, required(path))
+		}
+		return nil
+	}
+	source, ok := l.readURI(uri, path)
+	if !ok {
+		return nil
+	}
+	source = source.withDefaults()
+	return &source
+}
+
+// readURI leaves empty what the URI does not say.
+func (l *loader) readURI(uri Secret, path string) (MongoDB, bool) {
+	parsed, unknown, err := parseMongoURI(string(uri))
+	if err != nil {
+		l.refuse(path, err.Error())
+		return MongoDB{}, false
+	}
+	// A misspelt "tls" would otherwise connect in plain text without a word.
+	if len(unknown) > 0 {
+		l.warn(path, "these options are not known, and are ignored: "+printable(strings.Join(unknown, ", ")))
+	}
+	return parsed, true
+}
+
 // variablesUnder returns, sorted, the variables that set a key of the section.
 func (l *loader) variablesUnder(section string) []string {
 	var names []string
@@ -77,14 +107,9 @@ func (l *loader) writeConcern(given, path string) string {
 // resolveURI lets the URI override what lower sources said. Within one source,
 // or from a higher one, a second answer is an error and not a silent loss.
 func (l *loader) resolveURI(given *mongoSection, path string, m *MongoDB) {
-	parsed, unknown, err := parseMongoURI(string(given.URI))
-	if err != nil {
-		l.refuse(path+".uri", err.Error())
+	parsed, ok := l.readURI(given.URI, path+".uri")
+	if !ok {
 		return
-	}
-	// A misspelt "tls" would otherwise connect in plain text without a word.
-	if len(unknown) > 0 {
-		l.warn(path+".uri", "these options are not known, and are ignored: "+printable(strings.Join(unknown, ", ")))
 	}
 	rank := l.origins[l.given[path+".uri"]].rank
 	conflict := func(key string, differs bool) {

@@ -23,9 +23,9 @@ const (
 const (
 	processorPath     = "extensions.mongoProcessor"
 	ownMongoPath      = processorPath + ".mongodb"
+	sourcePath        = processorPath + ".source"
 	fallbackMongoPath = "queuePopulator.mongo"
 	ownAuthPath       = processorPath + ".auth"
-	fallbackAuthPath  = "extensions.ingestion.auth"
 	bootstrapListPath = "extensions.replication.destination.bootstrapList"
 )
 
@@ -100,7 +100,15 @@ type processorSection struct {
 	MongoDB       *mongoSection `key:"mongodb"`
 	Auth          *authSection  `key:"auth" others:"ignored"`
 	LocationsFile string        `key:"locationsFile"`
-	Batch         struct {
+	Source        struct {
+		URI Secret `key:"uri"`
+	} `key:"source"`
+	DR struct {
+		KeepACL bool `key:"keepACL"`
+	} `key:"dr"`
+	ProtectLocked   *bool `key:"protectLocked"`
+	ReplicationInfo word  `key:"replicationInfo" validate:"omitempty,oneof=current legacy"`
+	Batch           struct {
 		MaxEntries *int `key:"maxEntries" validate:"omitnil,gte=1,lte=1000000"`
 		MaxBytes   *int `key:"maxBytes" validate:"omitnil,gte=1,lte=1073741824"`
 	} `key:"batch"`
@@ -139,8 +147,9 @@ type authSection struct {
 }
 
 type siteSection struct {
-	Site string `key:"site" validate:"required"`
-	Type string `key:"type"`
+	Site    string `key:"site" validate:"required"`
+	Type    string `key:"type"`
+	Default bool   `key:"default"`
 }
 
 type logSection struct {

@@ -20,6 +20,8 @@ type Flags struct {
 	// MongoDB is a URI, and replaces the file's whole mongodb block.
 	MongoDB   string
 	Locations string
+	// Source is the URI of production's database.
+	Source string
 }
 
 // Needs is the set of settings that a command uses. Load requires and
@@ -34,11 +36,17 @@ const (
 	NeedNames
 	// NeedKafka is Kafka.
 	NeedKafka
-	// NeedPipeline is Mode, Account, Locations, Sites, Batch and HistoryRetention.
+	// NeedPipeline is Mode and its options, Account, Locations, Sites, Batch and HistoryRetention.
 	NeedPipeline
 	// NeedService is ProbeServer, LogLevel, Backoff, CircuitBreaker and MetricsTopic.
 	NeedService
+	// NeedTopic is Topic without the rest of NeedNames.
+	NeedTopic
+	// NeedSource is Source, which is then never nil.
+	NeedSource
+	// NeedSourceIfGiven is Source, for a command that can do without one.
+	NeedSourceIfGiven
 
-	// NeedAll is what "run" and "check" use.
+	// NeedAll is what "run" uses.
 	NeedAll = NeedSink | NeedNames | NeedKafka | NeedPipeline | NeedService
 )

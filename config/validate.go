@@ -34,7 +34,7 @@ var rules = map[string]rule{
 	"brokers":  {onEach(func(host string) bool { return isHost(listenerScheme.ReplaceAllString(host, "")) }), hostsRule},
 	"retention": {
 		onText(func(text string) bool { _, ok := parseRetention(text); return ok }),
-		"must be a duration with its unit, such as 72h or 30d, or 0 for no history",
+		"must be a duration with its unit, such as 72h or 30d, or 0 or off for no history",
 	},
 }
 
@@ -74,10 +74,7 @@ func explain(fault validator.FieldError, path string) string {
 	}
 	switch limit := fault.Param(); fault.Tag() {
 	case "required":
-		if flag, ok := flagFor[path]; ok {
-			return fmt.Sprintf("is required: set it in the file, or with %s or %s", variableName(path), flag)
-		}
-		return "is required"
+		return required(path)
 	case "required_if":
 		return "is required for the type " + strings.TrimPrefix(limit, "Type ")
 	case "required_with":
@@ -99,6 +96,13 @@ func explain(fault validator.FieldError, path string) string {
 	default:
 		return "must satisfy " + fault.Tag()
 	}
+}
+
+func required(path string) string {
+	if flag, ok := flagFor[path]; ok {
+		return fmt.Sprintf("is required: set it in the file, or with %s or %s", variableName(path), flag)
+	}
+	return "is required"
 }
 
 var (
