@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 )
 
@@ -47,7 +48,7 @@ func (p *Progress) Update(format string, args ...any) {
 	}
 	p.drawnAt, p.visible = time.Now(), true
 	// A line that wrapped could not be erased.
-	p.draw(cut(Text(fmt.Sprintf(format, args...)), p.columns()-1))
+	p.draw(runewidth.Truncate(Text(fmt.Sprintf(format, args...)), p.columns()-1, ""))
 }
 
 // Clear erases the line. Call it before other output, and at the end.

@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/mattn/go-runewidth"
 )
 
 const columnGap = 2
 
-// Table collects rows and prints them in left-aligned columns.
+// Table collects rows and prints them in left-aligned columns. Unlike
+// text/tabwriter, it gives wide letters, as in Japanese keys, their two columns.
 type Table struct {
 	rows   [][]string
 	widths []int
@@ -31,7 +34,7 @@ func (t *Table) Row(cells ...string) {
 		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
-		t.widths[i] = max(t.widths[i], columns(row[i]))
+		t.widths[i] = max(t.widths[i], runewidth.StringWidth(row[i]))
 	}
 	t.rows = append(t.rows, row)
 }
@@ -40,16 +43,11 @@ func (t *Table) Row(cells ...string) {
 func (t *Table) Print(w io.Writer) error {
 	var out strings.Builder
 	for _, row := range t.rows {
-		padding := 0 // held back until a cell follows, so that no line ends in it
+		line := ""
 		for i, cell := range row {
-			if cell != "" {
-				out.WriteString(strings.Repeat(" ", padding))
-				out.WriteString(cell)
-				padding = 0
-			}
-			padding += t.widths[i] - columns(cell) + columnGap
+			line += runewidth.FillRight(cell, t.widths[i]+columnGap)
 		}
-		out.WriteByte('\n')
+		out.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	if _, err := io.WriteString(w, out.String()); err != nil {
 		return fmt.Errorf("print table: %w", err)

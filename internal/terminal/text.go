@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/term"
@@ -16,28 +18,38 @@ import (
 // Text returns s with Go's escapes in place of hidden runes and invalid UTF-8.
 // Backslashes are doubled, so different strings never give the same text; for
 // that reason, pass a string through Text only once.
-func Text(s string) string {
+func Text(s string) string { return Message(strings.ReplaceAll(s, `\`, `\\`)) }
+
+// Message escapes the hidden runes of a sentence that may already hold quoted
+// text. Unlike Text it leaves backslashes alone.
+func Message(s string) string {
+	return escapeHidden(s, func(hidden string) string { return strings.Trim(strconv.QuoteToASCII(hidden), `"`) })
+}
+
+// JSON escapes the hidden runes that a JSON encoder lets through, such as DEL.
+// The result means the same. Line breaks are kept.
+func JSON(s string) string {
+	return escapeHidden(s, func(hidden string) (escaped string) {
+		if hidden == "\n" {
+			return hidden
+		}
+		for _, unit := range utf16.Encode([]rune(hidden)) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	})
+}
+
+// escapeHidden replaces each hidden rune, and each byte that is not UTF-8.
+func escapeHidden(s string, escape func(hidden string) string) string {
 	var out strings.Builder
 	out.Grow(len(s))
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		switch {
-		case r == '\\':
-			out.WriteString(`\\`)
-		case r == '\n':
-			out.WriteString(`\n`)
-		case r == '\r':
-			out.WriteString(`\r`)
-		case r == '\t':
-			out.WriteString(`\t`)
-		case size == 1 && (r == utf8.RuneError || Hidden(r)):
-			fmt.Fprintf(&out, `\x%02x`, s[0])
-		case !Hidden(r):
-			out.WriteRune(r)
-		case r <= 0xffff:
-			fmt.Fprintf(&out, `\u%04x`, r)
-		default:
-			fmt.Fprintf(&out, `\U%08x`, r)
+		if Hidden(r) || r == utf8.RuneError && size == 1 {
+			out.WriteString(escape(s[:size]))
+		} else {
+			out.WriteString(s[:size])
 		}
 		s = s[size:]
 	}
