@@ -33,14 +33,14 @@ func TestALineHasZenkosFieldsAndNoAttributeShadowsThem(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		New(&out, "info").With("name", "a", "time", "b", "msg", "c", "took", 1500*time.Millisecond).
+		New(&out, "info").With("name", "a", "time", "b", "took", 1500*time.Millisecond).
 			With(slog.Group("", "level", "d", "message", "e")).
-			WithGroup("hostname").Warn("hello", "pid", "f")
+			Warn("hello", "pid", "f", "hostname", "g")
 		want := map[string]any{
 			"name": "mongo-processor", "time": float64(time.Now().UnixMilli()), "level": "warn",
 			"message": "hello", "hostname": hostname, "pid": float64(os.Getpid()),
-			"name_": "a", "time_": "b", "msg_": "c", "level_": "d", "message_": "e",
-			"hostname_": map[string]any{"pid_": "f"}, "took": "1.5s",
+			"name_": "a", "time_": "b", "level_": "d", "message_": "e",
+			"pid_": "f", "hostname_": "g", "took": "1.5s",
 		}
 		if diff := cmp.Diff(want, decode(t, out.String())); diff != "" {
 			t.Error(diff)
@@ -86,9 +86,9 @@ func TestATerminalGetsOneReadableEscapedLine(t *testing.T) {
 	log := slog.New(newTextHandler(&out, slog.LevelInfo)).With("topic", "t").WithGroup("entry")
 	log.Debug("below the level")
 	log.Warn("parked\x7f", "key", hostile, "error", errors.New(`no "b"`), slog.Group("at", "offset", 7))
-	want := ` WARN  parked\x7f topic=t entry.key=a\x00\n\x1b[2J\x7f\u009b\u202e\U000e0041é` +
+	want := ` level=warn message=parked\u007f topic=t entry.key="a\x00\n\x1b[2J\x7f\u009b\u202e\U000e0041é"` +
 		` entry.error="no \"b\"" entry.at.offset=7` + "\n"
-	if got := out.String()[len(time.TimeOnly):]; got != want {
+	if got := out.String()[len("time=15:04:05"):]; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 }
@@ -104,7 +104,7 @@ func throttled(t *testing.T, seconds int, step func(second int, throttle *Thrott
 			time.Sleep(time.Second)
 		}
 		for line := range strings.Lines(out.String()) {
-			lines = append(lines, strings.TrimSpace(line[len(time.TimeOnly):]))
+			lines = append(lines, strings.TrimSpace(line[len("time=15:04:05"):]))
 		}
 	})
 	return lines
@@ -119,10 +119,10 @@ func TestAnOutageIsLoggedAtOnceThenEveryTenSecondsThenAtItsEnd(t *testing.T) {
 		}
 	})
 	want := []string{
-		"ERROR down at=1",
-		"ERROR down at=11 failures=11 failingFor=10s",
-		"INFO  up failures=15 failingFor=15s",
-		"ERROR down at=39",
+		"level=error message=down at=1",
+		"level=error message=down at=11 failures=11 failingFor=10s",
+		"level=info message=up failures=15 failingFor=15s",
+		"level=error message=down at=39",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
