@@ -15,6 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -49,7 +50,7 @@ func ToJSON(data []byte) ([]byte, error) {
 var jsonOpening = regexp.MustCompile(`^\s*(/[/*]|(\[\s*)?\{\s*["/}“]|\[\s*")`)
 
 func parse(data []byte, namedYAML bool) (*Node, error) {
-	text, err := toUTF8(data)
+	text, err := Text(data)
 	if err != nil {
 		return nil, err
 	}
@@ -59,37 +60,48 @@ func parse(data []byte, namedYAML bool) (*Node, error) {
 	return parseYAML(text)
 }
 
-// toUTF8 returns the text without a byte order mark, its lines ending in \n.
-func toUTF8(data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil {
-			return nil, fmt.Errorf("decode UTF-16: %w", err)
-		}
-		data = decoded
+// Text returns the file as UTF-8 without a byte order mark, its lines ending in \n.
+func Text(data []byte) ([]byte, error) {
+	text, err := encodingOf(data).NewDecoder().Bytes(data)
+	if err != nil {
+		return nil, fmt.Errorf("decode UTF-16: %w", err)
 	}
-	data = bytes.TrimLeft(data, "\uFEFF")
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-
-	line := 0
-	for text := range bytes.Lines(data) {
-		line++
-		if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-			return nil, fmt.Errorf("line %d: the text is not UTF-8 or UTF-16; save the file as UTF-8", line)
+	text = lineEnd.ReplaceAll(bytes.TrimLeft(text, byteOrderMark), []byte("\n"))
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d: the text is not UTF-8 or UTF-16; save the file as UTF-8", i+1)
 		}
 	}
-	return data, nil
+	return text, nil
 }
 
-// utf16Order recognizes UTF-16 by its mark, or by an ASCII first character.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
+// SavedLike undoes Text: it gives text the encoding, mark and line ending of the original.
+func SavedLike(original, text []byte) ([]byte, error) {
+	decoded, err := encodingOf(original).NewDecoder().Bytes(original)
+	if err != nil {
+		return nil, fmt.Errorf("decode UTF-16: %w", err)
+	}
+	if ending := lineEnd.Find(decoded); ending != nil {
+		text = bytes.ReplaceAll(text, []byte("\n"), ending)
+	}
+	if bytes.HasPrefix(decoded, []byte(byteOrderMark)) {
+		text = append([]byte(byteOrderMark), text...)
+	}
+	return encodingOf(original).NewEncoder().Bytes(text)
+}
+
+const byteOrderMark = "\uFEFF"
+
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
+// encodingOf recognizes UTF-16 by its mark, or by an ASCII first character.
+func encodingOf(data []byte) encoding.Encoding {
 	switch {
 	case len(data) < 2:
-		return unicode.LittleEndian, false
 	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
-	default:
-		return unicode.LittleEndian, data[0] == 0xFF && data[1] == 0xFE || data[0] != 0 && data[1] == 0
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
+	return encoding.Nop
 }

@@ -59,13 +59,13 @@ var faults = map[string]string{
 	"a:\n\u00A0\u00A0b: 1":                "line 2: it has a no-break space",
 	"```yaml\na: 1\n```":                  "line 1: not valid YAML: remove this Markdown fence",
 	"{\n\"a\": \"hunter2\",\n}":           "line 3, column 1: not valid JSON: remove the comma",
-	"{\n\"a\": \"hunter2\"\n\"b\": 1}":    "line 3, column 1: not valid JSON: a comma",
-	"{\n// hunter2\n}":                    "line 2, column 1: not valid JSON: JSON has no comments",
-	"{\"a\": hunter2}":                    "line 1, column 7: not valid JSON: a value should be here",
+	"{\n\"a\": \"hunter2\"\n\"b\": 1}":    "line 3, column 1: not valid JSON: invalid character after object key:value pair",
+	"{\n// hunter2\n}":                    "line 2, column 1: not valid JSON: invalid character looking for beginning of object key string (JSON needs straight double quotes and plain spaces, and has no comments",
+	"{\"a\": hunter2}":                    "line 1, column 7: not valid JSON: invalid character looking for beginning of value",
 	"{\"a\": “hunter2”}":                  "straight double quotes",
-	`{"a": "\hunter2"}`:                   "backslash",
-	"{\"a\": \"hunter2\n}":                "line 1, column 15: not valid JSON: a closing quote",
-	"{\"a\": [\n1":                        "line 2, column 1: not valid JSON: it ends before",
+	`{"a": "\hunter2"}`:                   "invalid character in string escape code",
+	"{\"a\": \"hunter2\n}":                "line 1, column 15: not valid JSON: invalid character in string literal",
+	"{\"a\": [\n1":                        "line 2, column 1: not valid JSON: unexpected end",
 	"a:\n  b: 1\n\tc: hunter2\n":          "line 3: not valid YAML: it is indented with a tab",
 	"a: 1\nb: *hunter2\nc: 1":             "line 2: not valid YAML: a leading * refers to an anchor",
 	"a: 1\nb: !hunter2":                   "line 2: YAML takes a leading ! for a tag",
@@ -84,6 +84,18 @@ func TestAFaultGivesItsLineAndCauseButNoValue(t *testing.T) {
 		_, err := datafile.Parse([]byte(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestTextCanBeSavedAgainAsItWas(t *testing.T) {
+	for _, original := range []string{"a: é\n", "\uFEFFa: 1\r\nb: 2\r\n", "a: 1\r", "\xff\xfea\x00\r\x00\n\x00", "\x00a\x00\n"} {
+		text, err := datafile.Text([]byte(original))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if saved, err := datafile.SavedLike([]byte(original), text); err != nil || string(saved) != original {
+			t.Errorf("%q became %q, %v", original, saved, err)
 		}
 	}
 }

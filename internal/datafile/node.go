@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -96,49 +97,29 @@ func (n *Node) index(key string) int {
 
 // JSON returns the node as compact JSON.
 func (n *Node) JSON() []byte {
-	var out bytes.Buffer
-	n.writeJSON(&out)
-	return out.Bytes()
-}
-
-func (n *Node) writeJSON(out *bytes.Buffer) {
-	switch n.Kind {
-	case Null:
-		out.WriteString("null")
-	case Bool, Number:
-		out.WriteString(cmp.Or(n.asJSON, n.Text))
-	case String:
-		if n.asJSON != "" {
-			out.WriteString(n.asJSON)
-		} else {
-			writeString(out, n.Text)
-		}
-	case List:
-		out.WriteByte('[')
-		for i, item := range n.Items {
-			if i > 0 {
-				out.WriteByte(',')
-			}
-			item.writeJSON(out)
-		}
-		out.WriteByte(']')
-	case Map:
-		out.WriteByte('{')
-		for i, field := range n.Fields {
-			if i > 0 {
-				out.WriteByte(',')
-			}
-			writeString(out, field.Key)
-			out.WriteByte(':')
-			field.Value.writeJSON(out)
-		}
-		out.WriteByte('}')
+	var members [][]byte
+	for _, item := range n.Items {
+		members = append(members, item.JSON())
+	}
+	for _, field := range n.Fields {
+		members = append(members, fmt.Appendf(nil, "%s:%s", quote(field.Key), field.Value.JSON()))
+	}
+	switch {
+	case n.Kind == List:
+		return fmt.Appendf(nil, "[%s]", bytes.Join(members, []byte(",")))
+	case n.Kind == Map:
+		return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(",")))
+	case n.Kind == String && n.asJSON == "":
+		return quote(n.Text)
+	default:
+		return []byte(cmp.Or(n.asJSON, n.Text, "null"))
 	}
 }
 
-func writeString(out *bytes.Buffer, text string) {
-	encoder := json.NewEncoder(out)
+func quote(text string) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text)    // A string always encodes, and a buffer never fails.
-	out.Truncate(out.Len() - 1) // The encoder ends with a newline.
+	_ = encoder.Encode(text) // A string always encodes, and a buffer never fails.
+	return bytes.TrimSpace(out.Bytes())
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -25,18 +26,13 @@ const (
 )
 
 func parseYAML(text []byte) (*Node, error) {
+	documents, err := yamlDocuments(text)
+	if err != nil {
+		return nil, explainYAML(text, err)
+	}
 	root := &Node{Kind: Null, Line: 1}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	var r yamlReader
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
-		} else if err != nil {
-			return nil, explainYAML(text, err)
-		}
-		node, err := r.value(document.Content[0], 0)
-		switch {
+	for _, document := range documents {
+		switch node, err := FromYAML(document.Content[0]); {
 		case err != nil:
 			return nil, err
 		case node.Kind == Null:
@@ -46,7 +42,24 @@ func parseYAML(text []byte) (*Node, error) {
 			root = node
 		}
 	}
+	return root, nil
 }
+
+func yamlDocuments(text []byte) (documents []yaml.Node, _ error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+// FromYAML returns the value that a node of YAML's syntax tree stands for.
+func FromYAML(node *yaml.Node) (*Node, error) { return new(yamlReader).value(node, 0) }
 
 type yamlReader struct{ nodes int }
 
@@ -157,64 +170,28 @@ func scalar(from *yaml.Node) (*Node, error) {
 	return node, nil
 }
 
-var (
-	yamlError     = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
+var yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-// explainYAML rewords the parser's error. Only its message for an unknown
-// anchor quotes the file.
-func explainYAML(text []byte, err error) error {
-	cause := yamlCause(err)
-	line := faultyLine(text, err)
-	content := bytes.Split(text, []byte("\n"))[line-1]
-	indent := content[:len(content)-len(bytes.TrimLeft(content, " \t"))]
-	switch {
-	case unknownAnchor.MatchString(cause):
-		cause = "a leading * refers to an anchor, and there is none of that name; define it above, or " + quoteAdvice
-	case bytes.HasPrefix(content, []byte("```")):
-		cause = "remove this Markdown fence"
-	case bytes.Contains(content, []byte(noBreakSpace)):
-		cause = noBreakAdvice
-	case bytes.ContainsRune(indent, '\t'):
-		cause = "it is indented with a tab; use spaces"
-	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "escape"):
-		cause += "; put the value in single quotes"
-	case strings.Contains(cause, "mapping values"), strings.Contains(cause, "expected key"):
-		cause += "; check the indentation, or " + quoteAdvice
-	}
-	return fmt.Errorf("line %d: not valid YAML: %s", line, cause)
-}
-
-func yamlCause(err error) string {
-	if parts := yamlError.FindStringSubmatch(err.Error()); parts != nil {
-		return parts[2]
-	}
-	return err.Error()
-}
-
-// faultyLine finds the first line at which the text, cut there, has this fault.
+// explainYAML finds the first line at which the text, cut there, has this fault.
 // The parser itself gives no line, or the start of the enclosing block.
-func faultyLine(text []byte, fault error) int {
+func explainYAML(text []byte, fault error) error {
 	lines := bytes.SplitAfter(text, []byte("\n"))
-	low, high := 1, len(lines)
-	for low < high {
-		middle := (low + high) / 2
-		if firstYAMLError(bytes.Join(lines[:middle], nil)).Error() == fault.Error() {
-			high = middle
-		} else {
-			low = middle + 1
-		}
+	faulty := sort.Search(len(lines)-1, func(i int) bool {
+		_, err := yamlDocuments(bytes.Join(lines[:i+1], nil))
+		return err != nil && err.Error() == fault.Error()
+	})
+	cause := yamlErrorPrefix.ReplaceAllString(fault.Error(), "")
+	switch line := string(lines[faulty]); {
+	case strings.HasPrefix(cause, "unknown anchor"): // The only message that quotes the file.
+		cause = "a leading * refers to an anchor, and there is none of that name; define it above, or " + quoteAdvice
+	case strings.HasPrefix(line, "```"):
+		cause = "remove this Markdown fence"
+	case strings.Contains(line, noBreakSpace):
+		cause = noBreakAdvice
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		cause = "it is indented with a tab; use spaces"
+	default:
+		cause += "; check the indentation, or put the value in single quotes"
 	}
-	return low
-}
-
-// firstYAMLError returns io.EOF for valid text.
-func firstYAMLError(text []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		if err := decoder.Decode(new(yaml.Node)); err != nil {
-			return err
-		}
-	}
+	return fmt.Errorf("line %d: not valid YAML: %s", faulty+1, cause)
 }

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"compress/flate"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -137,7 +138,7 @@ func (r *Reader) split(data []byte, atEOF bool) (advance int, line []byte, _ err
 }
 
 func (r *Reader) fail(err error) {
-	switch {
+	switch _, isCorrupt := errors.AsType[flate.CorruptInputError](err); {
 	case errors.Is(err, io.EOF):
 		r.err = io.EOF
 		return
@@ -145,6 +146,8 @@ func (r *Reader) fail(err error) {
 		err = errors.New("the gzip data ends too soon: the file is truncated")
 	case errors.Is(err, gzip.ErrChecksum):
 		err = errors.New("the gzip data is damaged: its checksum is wrong, so earlier lines may be too")
+	case isCorrupt, errors.Is(err, gzip.ErrHeader):
+		err = fmt.Errorf("the gzip data is damaged: %w", err)
 	}
 	r.err = fmt.Errorf("line %d: %w", r.number+1, err)
 }
