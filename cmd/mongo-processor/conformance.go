@@ -1,14 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"mongo-processor/config"
-	"mongo-processor/fixtures"
 	"mongo-processor/internal/lab/conformance"
 	"mongo-processor/internal/terminal"
 )
@@ -16,6 +15,7 @@ import (
 func init() { commands = append(commands, newConformanceCommand) }
 
 func newConformanceCommand(a *app) *cobra.Command {
+	var suite conformance.Suite
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "conformance [DIR]",
@@ -27,93 +27,68 @@ They run in memory. With --mongodb they run on that server, in a scratch databas
 that is dropped afterwards; the URI's own database is never touched. The
 configuration file plays no part.
 
+With --update, each file's want is first filled in from a run, for you to review.
+The rest of the file stays as it is, the entries' outcomes included.
+
 Exit status: 0 all passed; 3 some failed; 2 a fixture cannot be read.`,
 		Example: `  mongo-processor conformance
   mongo-processor conformance my-cases/ --mongodb mongodb://localhost:27017
-  mongo-processor conformance my-cases/retag.yaml --json`,
+  mongo-processor conformance my-cases/retag.yaml --json
+  mongo-processor conformance my-cases/retag.yaml --update`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			cases, err := loadCases(args)
-			if err != nil {
-				return usageError{err}
+			if len(args) > 0 {
+				suite.Path = &args[0]
 			}
-			if !command.Flags().Changed("mongodb") {
-				return a.runCases(command.Context(), cases, &conformance.Memory{}, "in memory", asJSON)
+			if command.Flags().Changed("mongodb") {
+				suite.MongoDB = &a.flags.MongoDB
 			}
-			return a.runCasesOnMongoDB(command.Context(), cases, asJSON)
+			return a.conformance(command.Context(), suite, asJSON)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a case")
+	command.Flags().BoolVar(&suite.Update, "update", false, "fill in each file's want from a run")
 	return command
 }
 
-func loadCases(args []string) ([]*conformance.Case, error) {
-	if len(args) == 0 {
-		return conformance.LoadFS(fixtures.FS)
-	}
-	return conformance.Load(args[0])
-}
-
-func (a *app) runCasesOnMongoDB(ctx context.Context, cases []*conformance.Case, asJSON bool) error {
-	server, err := config.ParseMongoURI(a.flags.MongoDB)
-	if err != nil {
-		return usagef("--mongodb: %w", err)
-	}
-	scratch, err := conformance.NewScratch(ctx, server)
-	if err != nil {
-		return err
-	}
-	err = a.runCases(ctx, cases, scratch, "on MongoDB at "+server.Address(), asJSON)
-	if closeErr := scratch.Close(); closeErr != nil {
-		a.complain(closeErr)
-		if err == nil || errors.Is(err, errNo) {
-			return errReported
+func (a *app) conformance(ctx context.Context, suite conformance.Suite, asJSON bool) error {
+	summary, err := suite.Run(ctx, func(result conformance.Result) error {
+		if asJSON {
+			return a.printJSON(result)
 		}
+		a.printCase(result)
+		return nil
+	})
+	if err == nil && !asJSON {
+		fmt.Fprintf(a.stdout, "\n%s %s: %d passed, %d failed\n",
+			terminal.Plural(summary.Passed+summary.Failed, "case", "cases"), summary.Where, summary.Passed, summary.Failed)
+		if summary.Updated > 0 {
+			fmt.Fprintf(a.stdout, "Updated %s. Review each want: it says what happens, not what should.\n", terminal.Plural(summary.Updated, "file", "files"))
+		}
+	}
+	if summary.LeftBehind != nil {
+		a.complain(summary.LeftBehind)
+		return cmp.Or(err, errReported)
+	}
+	if errors.As(err, new(conformance.InputError)) {
+		return usageError{err}
+	}
+	if err == nil && summary.Failed > 0 {
+		return errNo
 	}
 	return err
 }
 
-// caseRow is one line of the --json listing.
-type caseRow struct {
-	Name   string `json:"name"`
-	File   string `json:"file"`
-	Mode   string `json:"mode"`
-	Passed bool   `json:"passed"`
-	*conformance.Failure
-}
-
-func (a *app) runCases(ctx context.Context, cases []*conformance.Case, sink conformance.Sink, where string, asJSON bool) error {
-	failed := 0
-	for _, c := range cases {
-		failure, err := c.Run(ctx, sink)
-		if err != nil {
-			return err
-		}
-		if failure != nil {
-			failed++
-		}
-		if !asJSON {
-			a.printCase(c, failure)
-		} else if err := a.printJSON(caseRow{c.Name, c.File, c.Mode, failure == nil, failure}); err != nil {
-			return err
+func (a *app) printCase(result conformance.Result) {
+	if result.Passed {
+		fmt.Fprintln(a.stdout, "ok    "+terminal.Text(result.Name))
+	} else {
+		fmt.Fprintf(a.stdout, "FAIL  %s (%s), at %s\n", terminal.Text(result.Name), terminal.Text(result.File), result.Run)
+		for _, difference := range result.Differences {
+			fmt.Fprintln(a.stdout, "      "+terminal.Message(difference.String()))
 		}
 	}
-	if !asJSON {
-		fmt.Fprintf(a.stdout, "\n%s %s: %d passed, %d failed\n", terminal.Plural(len(cases), "case", "cases"), where, len(cases)-failed, failed)
-	}
-	if failed > 0 {
-		return errNo
-	}
-	return nil
-}
-
-func (a *app) printCase(c *conformance.Case, failure *conformance.Failure) {
-	if failure == nil {
-		fmt.Fprintln(a.stdout, "ok    "+terminal.Text(c.Name))
-		return
-	}
-	fmt.Fprintf(a.stdout, "FAIL  %s (%s), at %s\n", terminal.Text(c.Name), terminal.Text(c.File), failure.Run)
-	for _, difference := range failure.Differences {
-		fmt.Fprintln(a.stdout, "      "+terminal.Message(difference.String()))
+	if result.Updated {
+		fmt.Fprintln(a.stdout, "      updated want in "+terminal.Text(result.File))
 	}
 }

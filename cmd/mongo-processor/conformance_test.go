@@ -66,11 +66,24 @@ func TestConformanceShowsTheFieldThatDiffers(t *testing.T) {
 	}
 }
 
+func TestConformanceUpdateMendsWant(t *testing.T) {
+	file := editedFixture(t, "        legalHold: true", "        legalHold: false")
+	runConformance(t, exitNo, file)
+	if out, _ := runConformance(t, exitDone, file, "--update"); !strings.Contains(out, "updated want in "+file) {
+		t.Error(out)
+	}
+	original, _ := fixtures.FS.ReadFile("dr/legal-hold.yaml")
+	if got, err := os.ReadFile(file); err != nil || strings.ReplaceAll(string(got), `\x7F`, `\x7f`) != string(original) {
+		t.Errorf("got %v:\n%s", err, got)
+	}
+}
+
 func TestConformanceTakesUnreadableInputForBadUsage(t *testing.T) {
 	for want, args := range map[string][]string{
 		`edited.yaml: entries[0].outcome: "done"`: {editedFixture(t, "outcome: written", "outcome: done")},
 		"no cases":       {t.TempDir()},
 		"cannot be read": {filepath.Join(t.TempDir(), "none")},
+		"--update needs": {"--update"},
 		"--mongodb":      {"--mongodb", ""},
 	} {
 		if out, errs := runConformance(t, exitUsage, args...); out != "" || !strings.Contains(errs, want) {

@@ -30,6 +30,8 @@ type Case struct {
 	// Stored and Want are each bucket's documents, before and after the entries.
 	Stored, Want map[string][]processor.Document
 	Entries      []Entry
+	// Partial says that only the fields that Want states are compared.
+	Partial bool
 }
 
 // Entry is one record of a case, and how it must end.
@@ -65,7 +67,7 @@ func (c *Case) Values(form Form) [][]byte {
 	for i, entry := range c.Entries {
 		values[i] = entry.value
 		if entry.isJSON {
-			values[i] = withForm(entry.value, form)
+			values[i] = replaceMember(entry.value, "value", func(value []byte) []byte { return respell(value, form) })
 		}
 	}
 	return values
@@ -81,12 +83,12 @@ func (c *Case) collections() []string {
 	return slices.Compact(names)
 }
 
-// withForm respells the "value" of compact JSON. It splices bytes, since decoding
+// replaceMember replaces a member of a JSON object. It splices bytes, since decoding
 // and encoding again would mend the very faults that a bad entry is there to show.
-func withForm(entry []byte, form Form) []byte {
-	decoder := json.NewDecoder(bytes.NewReader(entry))
+func replaceMember(object []byte, key string, replace func(member []byte) []byte) []byte {
+	decoder := json.NewDecoder(bytes.NewReader(object))
 	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
-		return entry
+		return object
 	}
 	var out []byte
 	copied := 0
@@ -94,15 +96,15 @@ func withForm(entry []byte, form Form) []byte {
 		var member json.RawMessage
 		name, err := decoder.Token()
 		if err != nil || decoder.Decode(&member) != nil {
-			return entry
+			return object
 		}
-		if name == "value" {
+		if name == key {
 			end := int(decoder.InputOffset())
-			out = append(append(out, entry[copied:end-len(member)]...), respell(member, form)...)
+			out = append(append(out, object[copied:end-len(member)]...), replace(member)...)
 			copied = end
 		}
 	}
-	return append(out, entry[copied:]...)
+	return append(out, object[copied:]...)
 }
 
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

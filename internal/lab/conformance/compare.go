@@ -66,36 +66,46 @@ func (c *Case) Compare(got Contents) []Difference {
 }
 
 func (c *Case) compareBucket(bucket string, got []bson.Raw) []Difference {
-	unmatched := map[string]bson.Raw{}
-	for _, doc := range got {
+	var differences []Difference
+	unmatched := byID(got)
+	for _, want := range c.Want[bucket] {
+		if doc, found := unmatched[want.ID]; found {
+			differences = append(differences, c.compareDocument(bucket, want, doc)...)
+		} else {
+			differences = append(differences, Difference{Where: where(bucket, want.ID), Want: "a document", Got: "none"})
+		}
+		delete(unmatched, want.ID)
+	}
+	for _, id := range slices.Sorted(maps.Keys(unmatched)) {
+		differences = append(differences, Difference{Where: where(bucket, id), Want: "no document", Got: "one"})
+	}
+	return differences
+}
+
+func (c *Case) compareDocument(bucket string, want processor.Document, got bson.Raw) []Difference {
+	var differences []Difference
+	_, versionID, _ := c.format(bucket).ParseDocumentID(want.ID)
+	for _, d := range rawdoc.Diff(whole(want), c.compared(got, whole(want))) {
+		if versionID != "" || d.Path != "value.originOp" {
+			wanted, stored := d.Sides()
+			differences = append(differences, Difference{where(bucket, want.ID), d.Path, wanted, stored})
+		}
+	}
+	return differences
+}
+
+func where(bucket, id string) string { return fmt.Sprintf("%s %q", bucket, id) }
+
+func byID(documents []bson.Raw) map[string]bson.Raw {
+	found := map[string]bson.Raw{}
+	for _, doc := range documents {
 		id, isText := doc.Lookup("_id").StringValueOK()
 		if !isText {
 			id = rawdoc.Format(doc.Lookup("_id"))
 		}
-		unmatched[id] = doc
+		found[id] = doc
 	}
-	var differences []Difference
-	where := func(id string) string { return fmt.Sprintf("%s %q", bucket, id) }
-	format := c.format(bucket)
-	for _, want := range c.Want[bucket] {
-		doc, found := unmatched[want.ID]
-		delete(unmatched, want.ID)
-		if !found {
-			differences = append(differences, Difference{Where: where(want.ID), Want: "a document", Got: "none"})
-			continue
-		}
-		_, versionID, _ := format.ParseDocumentID(want.ID)
-		for _, d := range rawdoc.Diff(whole(want), doc) {
-			if versionID != "" || d.Path != "value.originOp" {
-				wanted, stored := d.Sides()
-				differences = append(differences, Difference{where(want.ID), d.Path, wanted, stored})
-			}
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(unmatched)) {
-		differences = append(differences, Difference{Where: where(id), Want: "no document", Got: "one"})
-	}
-	return differences
+	return found
 }
 
 func (c *Case) format(bucket string) object.KeyFormat {

@@ -14,16 +14,21 @@ import (
 var extensions = []string{".json", ".yaml", ".yml"}
 
 // Load reads one case's file, or every case in a folder and below it.
-func Load(name string) ([]*Case, error) {
+func Load(name string) ([]*Case, error) { return parser(Parse).load(name) }
+
+// parser is Parse or parseDraft.
+type parser func(data []byte) (*Case, error)
+
+func (parse parser) load(name string) ([]*Case, error) {
 	info, err := os.Stat(name)
 	if err != nil {
 		return nil, unreadable(name, err)
 	}
 	if info.IsDir() {
-		return load(os.DirFS(name), name)
+		return parse.folder(os.DirFS(name), name)
 	}
 	data, err := os.ReadFile(name)
-	c, err := parseFile(name, data, err)
+	c, err := parse.file(name, data, err)
 	if err != nil {
 		return nil, err
 	}
@@ -32,9 +37,9 @@ func Load(name string) ([]*Case, error) {
 
 // LoadFS reads every JSON and YAML file that is not hidden, in name order. Its
 // error names each file that is at fault.
-func LoadFS(files fs.FS) ([]*Case, error) { return load(files, "") }
+func LoadFS(files fs.FS) ([]*Case, error) { return parser(Parse).folder(files, "") }
 
-func load(files fs.FS, root string) ([]*Case, error) {
+func (parse parser) folder(files fs.FS, root string) ([]*Case, error) {
 	var cases []*Case
 	var faults []error
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -48,7 +53,7 @@ func load(files fs.FS, root string) ([]*Case, error) {
 			}
 		case !entry.IsDir() && slices.Contains(extensions, strings.ToLower(path.Ext(name))):
 			data, err := fs.ReadFile(files, name)
-			c, err := parseFile(shown, data, err)
+			c, err := parse.file(shown, data, err)
 			cases, faults = append(cases, c), append(faults, err)
 		}
 		return nil
@@ -62,11 +67,11 @@ func load(files fs.FS, root string) ([]*Case, error) {
 	return cases, nil
 }
 
-func parseFile(name string, data []byte, readErr error) (*Case, error) {
+func (parse parser) file(name string, data []byte, readErr error) (*Case, error) {
 	if readErr != nil {
 		return nil, unreadable(name, readErr)
 	}
-	c, err := Parse(data)
+	c, err := parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

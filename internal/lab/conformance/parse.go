@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,13 +14,21 @@ import (
 
 	"mongo-processor/internal/datafile"
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/mode"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
 
 // Parse reads one case, as JSON or YAML. Its error names the field at fault.
 func Parse(data []byte) (*Case, error) {
+	c, err := parseDraft(data)
+	if err == nil && c.Want == nil {
+		return nil, errors.New("want: missing; conformance --update fills it in")
+	}
+	return c, err
+}
+
+// parseDraft also takes a case that has no want yet, and leaves its Want nil.
+func parseDraft(data []byte) (*Case, error) {
 	// JSON is read as it stands, so that an entry keeps its repeated names.
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if !json.Valid(data) {
@@ -79,8 +88,8 @@ func oneOf[T ~string](r *reader, field string, raw json.RawMessage, allowed ...T
 
 func (r *reader) fixture(data []byte) *Case {
 	top := r.members("the case", data,
-		"name", "about", "mode", "backbeat", "locations", "bootstrapList", "buckets", "stored", "entries", "want")
-	for _, key := range []string{"name", "mode", "entries", "want"} {
+		"name", "about", "mode", "backbeat", "locations", "bootstrapList", "buckets", "stored", "entries", "match", "want")
+	for _, key := range []string{"name", "mode", "entries"} {
 		if top[key] == nil {
 			r.fail(key, "missing")
 		}
@@ -88,7 +97,7 @@ func (r *reader) fixture(data []byte) *Case {
 	c := &Case{
 		Name:  decode[string](r, "name", top["name"], "text"),
 		About: decode[string](r, "about", top["about"], "text"),
-		Mode:  oneOf(r, "mode", top["mode"], mode.NameIngestion, mode.NameDR),
+		Mode:  decode[string](r, "mode", top["mode"], "text"),
 		Sites: map[string]string{},
 	}
 	if decode[string](r, "backbeat", top["backbeat"], "text") != "" {
@@ -97,6 +106,12 @@ func (r *reader) fixture(data []byte) *Case {
 	if raw := top["locations"]; raw != nil && json.Unmarshal(raw, &c.Locations) != nil {
 		r.fail("locations", "must be a map from name to {type, isCRR, isCold}")
 	}
+	if c.Mode == "" { // To package mode, no name means the default.
+		r.fail("mode", "missing")
+	} else if _, err := c.Processor(); err != nil {
+		r.fail("mode", "%v", err)
+	}
+	c.Partial = top["match"] != nil && oneOf(r, "match", top["match"], "exact", "partial") == "partial"
 	for _, site := range decode[[]struct{ Site, Type string }](r, "bootstrapList", top["bootstrapList"], "a list of {site, type}") {
 		c.Sites[site.Site] = site.Type
 	}
@@ -108,7 +123,9 @@ func (r *reader) fixture(data []byte) *Case {
 	for i, raw := range r.list("entries", top["entries"]) {
 		c.Entries = append(c.Entries, r.entry(fmt.Sprintf("entries[%d]", i), raw))
 	}
-	c.Want = r.collections("want", top["want"])
+	if top["want"] != nil {
+		c.Want = r.collections("want", top["want"])
+	}
 	return c
 }
 

@@ -45,15 +45,23 @@ func (c *Case) Run(ctx context.Context, sink Sink) (*Failure, error) {
 
 // RunBatches runs the case once, with its Values split as given.
 func (c *Case) RunBatches(ctx context.Context, sink Sink, batches [][][]byte) ([]Difference, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	p, err := c.Processor()
+	results, contents, err := c.apply(ctx, sink, batches)
 	if err != nil {
 		return nil, err
 	}
+	return append(c.compareOutcomes(results), c.Compare(contents)...), nil
+}
+
+func (c *Case) apply(ctx context.Context, sink Sink, batches [][][]byte) ([]processor.Result, Contents, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	p, err := c.Processor()
+	if err != nil {
+		return nil, nil, err
+	}
 	if err := sink.Reset(ctx, c); err != nil {
-		return nil, fmt.Errorf("prepare the sink: %w", err)
+		return nil, nil, fmt.Errorf("prepare the sink: %w", err)
 	}
 	var results []processor.Result
 	for _, values := range batches {
@@ -63,13 +71,13 @@ func (c *Case) RunBatches(ctx context.Context, sink Sink, batches [][][]byte) ([
 		}
 		applied, err := sink.Apply(ctx, p, steps)
 		if err != nil {
-			return nil, fmt.Errorf("apply the entries: %w", err)
+			return nil, nil, fmt.Errorf("apply the entries: %w", err)
 		}
 		results = append(results, applied...)
 	}
 	contents, err := sink.Contents(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the sink back: %w", err)
+		return nil, nil, fmt.Errorf("read the sink back: %w", err)
 	}
-	return append(c.compareOutcomes(results), c.Compare(contents)...), nil
+	return results, contents, nil
 }
