@@ -15,6 +15,11 @@ type Options struct {
 	Mode string
 	// Buckets, the Objects in each, and the Entries in all.
 	Buckets, Objects, Entries int
+
+	// DefaultSite and LegacyReplicationInfo are not chosen by the seed, and are not
+	// in the fixture: whoever sets them gives the pipeline the same.
+	DefaultSite           string
+	LegacyReplicationInfo bool
 }
 
 // History is a random story and its ending.
@@ -32,7 +37,7 @@ func Generate(seed uint64, opts Options) History {
 	g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 	mode := cmp.Or(opts.Mode, pick(g, "dr", "ingestion"))
 	name := fmt.Sprintf("history-%d", seed)
-	s := &site{dr: mode == "dr", buckets: map[string]*bucket{}}
+	s := &site{dr: mode == "dr", defaultSite: opts.DefaultSite, legacy: opts.LegacyReplicationInfo, buckets: map[string]*bucket{}}
 	objects := g.objectNames(cmp.Or(opts.Objects, 1+g.IntN(3)))
 
 	var buckets []*bucket

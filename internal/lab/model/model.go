@@ -16,8 +16,9 @@ type fields = map[string]any
 
 // site is the sink, with the configuration that it is run with.
 type site struct {
-	dr      bool
-	buckets map[string]*bucket
+	dr, legacy  bool
+	defaultSite string
+	buckets     map[string]*bucket
 }
 
 type bucket struct {
@@ -91,7 +92,7 @@ func (s *site) put(b *bucket, e entry) string {
 	outcome := duplicate
 	if content != nil {
 		outcome = written
-		doc = with(doc, fields{"key": e.name, "replicationInfo": b.replicationInfo(e.name, stored, content)})
+		doc = with(doc, fields{"key": e.name, "replicationInfo": s.replicationInfo(b, e.name, stored, content)})
 		delete(doc, "traceContext")
 		b.documents[b.id(e.name, at)] = doc
 	}

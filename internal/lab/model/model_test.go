@@ -37,10 +37,12 @@ func mustMatchModel(t rapid.TB, c *conformance.Case, sink conformance.Sink, batc
 // recorder notes each write in full, the master's originOp included.
 type recorder struct {
 	conformance.Memory
-	writes []string
+	options model.Options
+	writes  []string
 }
 
 func (r *recorder) Apply(ctx context.Context, p *processor.Processor, steps []processor.Step) ([]processor.Result, error) {
+	p.DefaultSite, p.LegacyReplicationInfo = r.options.DefaultSite, r.options.LegacyReplicationInfo
 	results, err := r.Memory.Apply(ctx, p, steps)
 	for _, result := range results {
 		for _, change := range result.Changes {
@@ -57,8 +59,12 @@ func (r *recorder) Apply(ctx context.Context, p *processor.Processor, steps []pr
 // A failure prints the -rapid.seed that repeats it; -rapid.checks makes the search longer.
 func TestAnyBatchingEqualsEntryByEntryAndTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := history(t, rapid.Uint64().Draw(t, "seed"), model.Options{})
-		var single, batched recorder
+		options := model.Options{
+			DefaultSite:           rapid.SampledFrom([]string{"", "aws", "remote"}).Draw(t, "default site"),
+			LegacyReplicationInfo: rapid.Bool().Draw(t, "legacy"),
+		}
+		c := history(t, rapid.Uint64().Draw(t, "seed"), options)
+		single, batched := recorder{options: options}, recorder{options: options}
 		mustMatchModel(t, c, &single, slices.Collect(slices.Chunk(c.Values(conformance.AsObject), 1)))
 
 		var batches [][][]byte
