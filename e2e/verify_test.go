@@ -138,7 +138,7 @@ func TestTheLostRetentionProcedureMirrorsASourceThatKeepsChanging(t *testing.T) 
 
 	m.run(0, "pause")
 	m.run(0, "offsets", "set", "latest", "--apply")
-	m.repairWhileChanging("--delete-extra")
+	m.repairWhileChanging("--delete-extra", "--max-delete", "1000")
 	m.run(0, "resume")
 	m.catchUp()
 	m.wantMirror()
@@ -213,12 +213,14 @@ func TestVerifyRefusesWhatCannotBeRight(t *testing.T) {
 	t.Parallel()
 	m := newMirrored(t, newSiteOn(t, testenv.Standalone(t), testenv.Kafka(t, 1)), testenv.MongoDB(t))
 	for part, args := range map[string][]string{
-		"needs --source":    {"verify"},
-		"--source: ":        {"verify", "--source", "production:27017"},
-		"dr mode only":      m.verifyArgs("--mode", "ingestion"),
-		"needs --repair":    m.verifyArgs("--delete-extra"),
-		`no bucket "phot"`:  m.verifyArgs("--bucket", "phot"),
-		"the same database": {"verify", "--source", m.db.URI, "--repair"},
+		"--source":             {"verify"},
+		"mongodb://":           {"verify", "--source", "production:27017"},
+		"mirrors its source":   m.verifyArgs("--mode", "ingestion"),
+		"needs --delete-extra": m.verifyArgs("--repair", "--max-delete", "5"),
+		"must not be negative": m.verifyArgs("--repair", "--delete-extra", "--max-delete", "-1"),
+		"needs --repair":       m.verifyArgs("--delete-extra"),
+		`no bucket "phot"`:     m.verifyArgs("--bucket", "phot"),
+		"the same database":    {"verify", "--source", m.db.URI, "--repair"},
 	} {
 		wantText(t, m.run(2, args...).Stderr(), part)
 	}
@@ -237,6 +239,35 @@ func TestAMalformedBucketRecordFailsARepairButNotTheOtherBuckets(t *testing.T) {
 	wantText(t, p.Stdout(), "2 repaired, 0 left")
 	wantText(t, p.Stderr(), `bucket "archive" has a malformed record on the source: vFormat`, "1 bucket with a malformed record")
 	wantText(t, m.run(1, m.verifyArgs()...).Stdout(), "in 1 bucket: no difference.")
+}
+
+func TestARepairAgainstTheWrongDatabaseStopsAtMaxDelete(t *testing.T) {
+	t.Parallel()
+	m := newMirrored(t, newSite(t, 1), testenv.MongoDB(t))
+	m.change(30)
+	m.run(0, m.verifyArgs("--repair")...)
+	wrong := newMirrored(t, m.site, testenv.MongoDB(t))
+
+	p := m.run(1, wrong.verifyArgs("--repair", "--delete-extra", "--max-delete", "29")...)
+	wantText(t, p.Stderr(), "stopped at --max-delete 29, with 0 documents deleted", `"photos" has at least 30 more`, wrong.source.Name)
+	m.wantMirror()
+}
+
+func TestALongListIsShortenedUnlessAllIsAskedFor(t *testing.T) {
+	t.Parallel()
+	m := newMirrored(t, newSite(t, 1), testenv.MongoDB(t))
+	m.change(100)
+	m.set(`"source": {"uri": ` + m.quote(m.source.URI) + `}`)
+	for _, flag := range []string{"--all", "--json"} {
+		if got := strings.Count(m.run(3, "verify", "--settle", "0", flag).Stdout(), "missing"); got != 100 {
+			t.Errorf("%s lists %d documents, want 100", flag, got)
+		}
+	}
+	listing := m.run(0, m.verifyArgs("--repair")...).Stdout()
+	wantText(t, listing, "photos: 80 documents not listed  (repaired)", "100 differences, 100 repaired, 0 left")
+	if got := strings.Count(listing, "photos/"); got != 20 {
+		t.Errorf("%d documents are listed, want 20", got)
+	}
 }
 
 func TestARepairThatStopsEarlySaysSo(t *testing.T) {

@@ -2,13 +2,11 @@ package verify
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/mode"
 	"mongo-processor/object"
 )
 
@@ -29,6 +27,11 @@ func isFixed(field []byte) bool {
 	return bytes.HasPrefix(field, []byte("x-amz-meta-")) && !bytes.HasPrefix(field, []byte("x-amz-meta-scal-"))
 }
 
+// isPlacement reports whether a field says where the data is.
+func isPlacement(field string) bool {
+	return field == locationField || field == "location" || field == "x-amz-storage-class" || field == "archive"
+}
+
 // maxRemembered bounds each of a comparer's memos, and maxPattern each key in one.
 const (
 	maxRemembered = 256
@@ -37,11 +40,11 @@ const (
 
 // comparer compares documents of one bucket. It is not safe for concurrent use.
 type comparer struct {
-	dr     mode.DR
+	mode   mirroring
 	bucket string
 
-	// merged caches the mode's MergedFields, by stored location.
-	merged map[string][]string
+	// rules are by stored location.
+	rules map[string]rules
 	// asStored and asSent remember which patterns of differing bytes are harmless,
 	// before and after the source's document has been given its defaults.
 	asStored, asSent map[string]bool
@@ -50,8 +53,8 @@ type comparer struct {
 	pattern     []byte
 }
 
-func newComparer(dr mode.DR, bucket string) *comparer {
-	return &comparer{dr: dr, bucket: bucket, merged: map[string][]string{}, asStored: map[string]bool{}, asSent: map[string]bool{}}
+func newComparer(m mirroring, bucket string) *comparer {
+	return &comparer{mode: m, bucket: bucket, rules: map[string]rules{}, asStored: map[string]bool{}, asSent: map[string]bool{}}
 }
 
 func (c *comparer) put(d document) (*object.Entry, error) {
@@ -102,16 +105,20 @@ func (c *comparer) explain(put *object.Entry, value bson.Raw) (fixed, merged []s
 	if err != nil {
 		return nil, nil, err
 	}
-	first, _, err := c.dr.NewObject(put, nil)
+	m := c.rulesFor(stored.Get(locationField)).mode
+	first, _, err := m.NewObject(put, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	fixed = slices.DeleteFunc(changed(first, echo.Metadata), func(name string) bool { return !isFixed([]byte(name)) })
+	fixed = slices.DeleteFunc(changed(first, echo.Metadata), func(name string) bool {
+		// An object with no version id is the null version, flagged or not: Zenko flags it when it next rewrites it.
+		return !isFixed([]byte(name)) || name == "isNull" && first.VersionID() == "" && stored.VersionID() == ""
+	})
 	if misnamed(put.Name, put.Metadata.BSON(), value) {
 		fixed = append(fixed, keyField)
 	}
-	if len(c.dr.ChangedContent(put, stored).Content) > 0 {
-		merged = changed(c.dr.Merge(put, stored), c.dr.Merge(echo, stored))
+	if len(m.ChangedContent(put, stored).Content) > 0 {
+		merged = changed(m.Merge(put, stored), m.Merge(echo, stored))
 	}
 	return fixed, merged, nil
 }
@@ -135,7 +142,7 @@ func (c *comparer) plainlyAgree(source, stored bson.Raw, harmless map[string]boo
 		return true
 	}
 	location := get(stored, locationField)
-	merged := c.mergedFields(location)
+	merged := c.rulesFor(location).merged
 	mayDrift := func(e element) bool {
 		name := e.name()
 		return !isFixed(name) && !slices.ContainsFunc(merged, func(field string) bool { return field == string(name) })
@@ -167,27 +174,31 @@ const keyField, locationField = "key", "dataStoreName"
 // agreeAlone compares two documents that have nothing but the differing fields,
 // and the stored location, on which a merge depends.
 func (c *comparer) agreeAlone(location bson.RawValue) bool {
-	differs := slices.ContainsFunc(slices.Concat(c.left, c.right), func(e element) bool { return string(e.name()) == locationField })
+	// What these mean depends on fields that agree, and so are left out here.
+	needsWhole := func(e element) bool { return isPlacement(string(e.name())) || string(e.name()) == "isNull" }
+	if slices.ContainsFunc(c.left, needsWhole) || slices.ContainsFunc(c.right, needsWhole) {
+		return false
+	}
 	reduced := func(elements []element) bson.Raw {
 		doc := appendDocument(nil, elements)
 		return rawdoc.Close(rawdoc.Append(doc[:len(doc)-1], locationField, location))
 	}
 	put, err := c.put(document{name: "any", value: reduced(c.left)})
-	if differs || err != nil {
+	if err != nil {
 		return false
 	}
 	fixed, merged, err := c.explain(put, reduced(c.right))
 	return err == nil && len(fixed)+len(merged) == 0
 }
 
-func (c *comparer) mergedFields(location bson.RawValue) []string {
-	fields, known := c.merged[string(location.Value)]
+func (c *comparer) rulesFor(location bson.RawValue) rules {
+	found, known := c.rules[string(location.Value)]
 	if !known {
-		if fields = c.dr.MergedFields(rawdoc.Text(location)); len(c.merged) < maxRemembered {
-			c.merged[string(location.Value)] = fields
+		if found = newRules(c.mode, rawdoc.Text(location)); len(c.rules) < maxRemembered {
+			c.rules[string(location.Value)] = found
 		}
 	}
-	return fields
+	return found
 }
 
 func appendDocument(dst []byte, elements []element) []byte {
@@ -196,7 +207,5 @@ func appendDocument(dst []byte, elements []element) []byte {
 	for _, e := range elements {
 		dst = append(dst, e.bytes...)
 	}
-	dst = append(dst, 0)
-	binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start))
-	return dst
+	return rawdoc.CloseAt(dst, start)
 }

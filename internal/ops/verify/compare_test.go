@@ -46,6 +46,8 @@ func TestOnlyWhatTheModeWouldMendOrAVersionCannotChangeIsADifference(t *testing.
 		{sink: `{"content-length":1,"owner-id":"x","isDeleteMarker":true}`, want: []string{"content-length", "isDeleteMarker", "owner-id"}},
 		{sink: `{"cache-control":"x","creation-time":"then"}`, want: []string{"cache-control", "creation-time"}},
 		{source: `{"x-amz-meta-empty":"","checksum":{"checksumValue":"1"}}`, want: []string{"checksum", "x-amz-meta-empty"}},
+		{source: `{"isNull":true}`, both: `{"versionId":null}`},
+		{source: `{"isNull":true}`, want: []string{"isNull"}},
 		{sink: `{"key":"b"}`, want: []string{"key"}},
 		{source: `{"key":""}`, sink: `{"key":""}`},
 		{source: `{"bucketOwnerId":"a"}`, sink: `{"x-amz-version-id":"b"}`, want: []string{"bucketOwnerId", "x-amz-version-id"}},

@@ -2,9 +2,12 @@ package verify
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 )
 
 const (
@@ -57,19 +60,10 @@ func (r *run) confirmOldest(ctx context.Context) error {
 		return err
 	}
 	if b.source == nil || b.sink == nil {
-		return r.bucketWent(b)
+		return r.reportRecord(b) // it was deleted during the run, and its suspects with it
 	}
 	defer r.progress(b.name)
 	return r.confirm(ctx, b, suspects)
-}
-
-// bucketWent drops the suspects of a bucket that was deleted during the run.
-func (r *run) bucketWent(b *bucket) error {
-	if b.source == nil || r.gone[b.name] {
-		return nil
-	}
-	r.gone[b.name] = true
-	return r.report(Finding{Kind: MissingBucket, Bucket: b.name})
 }
 
 func (r *run) confirm(ctx context.Context, b *bucket, suspects []suspect) error {
@@ -79,7 +73,7 @@ func (r *run) confirm(ctx context.Context, b *bucket, suspects []suspect) error 
 		budget = 0
 	}
 	readings, err := r.reread(ctx, b, targets, budget)
-	if half := len(suspects) / 2; isOverBudget(err) {
+	if half := len(suspects) / 2; errors.Is(err, sink.ErrTooLarge) {
 		if err := r.confirm(ctx, b, suspects[:half]); err != nil {
 			return err
 		}
@@ -99,6 +93,7 @@ func (r *run) confirm(ctx context.Context, b *bucket, suspects []suspect) error 
 			findings = append(findings, Finding{Kind: v.kind, Bucket: b.name, Key: s.name, VersionID: s.versionID, Fields: v.fields})
 		}
 	}
+	r.explainMoves(findings)
 	if r.writer != nil && len(findings) > 0 {
 		if err := r.repair(ctx, b, readings, findings); err != nil {
 			return err
@@ -110,6 +105,16 @@ func (r *run) confirm(ctx context.Context, b *bucket, suspects []suspect) error 
 		}
 	}
 	return nil
+}
+
+// explainMoves says, once, why the stream has left a placement behind.
+func (r *run) explainMoves(findings []Finding) {
+	hasMoved := func(f Finding) bool { return slices.ContainsFunc(f.Fields, isPlacement) }
+	if !r.explainedMoves && missesMoves(r.mode) && slices.ContainsFunc(findings, hasMoved) {
+		r.explainedMoves = true
+		r.warnf("production has moved data that the sink still points at. No location has isCRR set, so nothing counts as localized " +
+			"and --repair takes production's placement; isCRR on production's locations would let the stream follow such moves (see --locations)")
+	}
 }
 
 // stands reports whether a difference is more than an entry in flight. If that

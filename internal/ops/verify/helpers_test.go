@@ -199,7 +199,7 @@ func brief(f Finding) string {
 		}
 	}
 	words := append([]string{string(f.Kind), f.Key + "@" + version}, f.Fields...)
-	if f.Kind == MissingBucket {
+	if f.Key == "" {
 		words[1] = f.Bucket
 	}
 	if f.Repaired {

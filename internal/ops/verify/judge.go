@@ -17,11 +17,25 @@ import (
 type bucket struct {
 	name string
 	// source and sink are nil where there is no record.
-	source, sink *object.Bucket
-	sinkRecord   bson.Raw
+	source, sink             *object.Bucket
+	sourceRecord, sinkRecord bson.Raw
 
 	processor *processor.Processor
 	*comparer
+}
+
+// recordFinding says how the sink's record differs from the source's. It has no kind if it does not.
+func (b *bucket) recordFinding() Finding {
+	if b.source == nil {
+		return Finding{}
+	}
+	if b.sink == nil {
+		return Finding{Kind: MissingBucket, Bucket: b.name}
+	}
+	if fields := differingSettings(b.sourceRecord, b.sinkRecord); len(fields) > 0 {
+		return Finding{Kind: DifferentBucket, Bucket: b.name, Fields: fields}
+	}
+	return Finding{}
 }
 
 // verdict is how a document differs. The zero value says that it does not.

@@ -79,7 +79,9 @@ func (r *run) mendDocument(b *bucket, j *job, versionID string) []mend {
 func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object.Metadata, survivor document) (*object.Metadata, error) {
 	if stored != nil {
 		if fixed, _, err := b.explain(put, stored.BSON()); err == nil && len(fixed) == 0 {
-			merged, err := b.processor.Document(put, bucket, stored)
+			merging := *b.processor
+			merging.Mode = b.rulesFor(stored.Get(locationField)).mode
+			merged, err := merging.Document(put, bucket, stored)
 			if err != nil || merged != stored {
 				return merged, err
 			}
@@ -89,10 +91,10 @@ func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object
 	if err == nil && stored == nil {
 		stored, err = survivor.metadata()
 	}
-	if err != nil {
-		return nil, err
+	if site, localizes := b.mode.(localizing); err == nil && localizes && !missesMoves(b.mode) {
+		return site.KeepLocalized(first, stored), nil
 	}
-	return b.dr.KeepLocalized(first, stored), nil
+	return first, err
 }
 
 // mendCopy makes the master follow the sink's versions.

@@ -11,7 +11,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/lab/model"
-	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/object"
 )
@@ -46,7 +45,7 @@ func (s *sites) newProduction(seed uint64) *production {
 	}
 	s.t.Logf("seed %d: %s to %s", seed, p.format, p.bucket.Format)
 	s.addBucket(s.sink, record)
-	s.addBucket(s.source, sample.Bucket(p.bucket.Name, p.format))
+	s.addBucket(s.source, bson.M{"_id": p.bucket.Name, "vFormat": p.format, "value": record.Lookup("value")})
 	return p
 }
 

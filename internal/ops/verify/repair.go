@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/terminal"
 	"mongo-processor/processor"
 )
 
@@ -39,6 +40,9 @@ func newJob(o *reading) *job {
 
 // repair mends the findings, and marks each as repaired or says why not.
 func (r *run) repair(ctx context.Context, b *bucket, readings []*reading, findings []Finding) error {
+	if err := r.allowDeletes(findings); err != nil {
+		return err
+	}
 	byName := make(map[string]*reading, len(readings))
 	for _, o := range readings {
 		o.versionIDs, byName[o.name] = nil, o // only what was confirmed is mended
@@ -64,6 +68,26 @@ func (r *run) repair(ctx context.Context, b *bucket, readings []*reading, findin
 		findings[i].Repaired, findings[i].Reason = !isLeft, reason
 	}
 	return nil
+}
+
+// ErrDeleteLimit means that a repair stopped so as not to pass Options.MaxDelete.
+var ErrDeleteLimit = errors.New("stopped at --max-delete")
+
+// allowDeletes refuses a whole batch if its extra documents would pass the
+// limit, so that a repair against the wrong source deletes as little as can be.
+func (r *run) allowDeletes(findings []Finding) error {
+	before := r.deletes
+	for _, f := range findings {
+		if f.Kind == Extra {
+			r.deletes++
+		}
+	}
+	if r.MaxDelete == nil || r.deletes <= *r.MaxDelete {
+		return nil
+	}
+	return fmt.Errorf("%w %d, with %s deleted: bucket %q has at least %s more that the source (database %q) lacks\n"+
+		"check that --source is this sink's production and read what verify lists without --repair, before you raise the limit",
+		ErrDeleteLimit, *r.MaxDelete, terminal.Plural(before, "document", "documents"), findings[0].Bucket, terminal.Count(r.deletes-before), r.Source.DB.Name())
 }
 
 // converge mends and reads again until a reading calls for no write.
@@ -134,14 +158,15 @@ func (r *run) write(ctx context.Context, writes []write) error {
 	if r.beforeWrite != nil {
 		r.beforeWrite()
 	}
-	var items []*batch.Item
-	var owners []write
-	for _, w := range writes {
-		for _, step := range w.steps {
-			items, owners = append(items, &batch.Item{Step: step}), append(owners, w)
+	// A mend that has been made finds its document changed, and does nothing a second time.
+	return despiteLostCursors(ctx, writeWithin, func(ctx context.Context) error {
+		var items []*batch.Item
+		var owners []write
+		for _, w := range writes {
+			for _, step := range w.steps {
+				items, owners = append(items, &batch.Item{Step: step}), append(owners, w)
+			}
 		}
-	}
-	return sink.Within(ctx, writeWithin, func(ctx context.Context) error {
 		results, err := r.writer.ApplyAll(ctx, items)
 		for i, result := range results {
 			if result.Outcome == processor.Parked {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
@@ -149,5 +148,3 @@ func (s side) read(ctx context.Context, b *object.Bucket, targets []target, budg
 	}
 	return snapshots, nil
 }
-
-func isOverBudget(err error) bool { return errors.Is(err, sink.ErrTooLarge) }

@@ -109,7 +109,7 @@ type pager struct {
 // next reads a page. Only an empty one ends the range, since MongoDB cuts a reply at 16 MiB.
 func (p *pager) next(ctx context.Context) ([]document, error) {
 	found, err := p.query(ctx)
-	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !errors.Is(err, sink.ErrNoAnswer) {
+	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !isLostCursor(err) && !errors.Is(err, sink.ErrNoAnswer) {
 		found, err = p.query(ctx) // an election must not end a scan of hours
 	}
 	if p.done = err != nil || len(elementsOf(found)) == 0; p.done {

@@ -78,7 +78,7 @@ func TestAFirstSyncSpansManyPagesAndBatchesOfOneObject(t *testing.T) {
 	must(s.source.DB.Collection("photos").InsertMany(t.Context(), documents))
 
 	_, summary, err := s.try(t.Context(), s.repairing(Options{}))
-	if want := (Summary{Buckets: 1, Documents: versions - 50, Found: versions - 50, Repaired: versions - 50}); err != nil || summary != want {
+	if want := (Summary{Chosen: 1, Buckets: 1, Documents: versions - 50, Found: versions - 50, Repaired: versions - 50}); err != nil || summary != want {
 		t.Fatalf("got %#v, %v; want %#v", summary, err, want)
 	}
 	s.expect(Options{})

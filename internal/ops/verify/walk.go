@@ -35,6 +35,7 @@ func earlier(a, b document) document {
 // walk reads a bucket on both sides and notes its suspects. Of each object it
 // holds the master and the newest version, however many versions there are.
 func (r *run) walk(ctx context.Context, b *bucket) (err error) {
+	r.summary.Buckets++
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	reading, stop := context.WithCancel(ctx)
