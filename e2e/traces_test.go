@@ -1,0 +1,67 @@
+package e2e
+
+import (
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/lab/traces"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/locations"
+)
+
+// The buckets trace is left out: a connector's entries cannot delete a bucket or create it again.
+func TestCloudServersRecordedTrafficEndsWithVerifyClean(t *testing.T) {
+	t.Parallel()
+	const partitions = 3
+	trace := traces.Join(slices.DeleteFunc(traces.All(), func(trace traces.Trace) bool { return strings.HasPrefix(trace.Name, "buckets-") })...)
+	source, s := testenv.MongoDB(t), newSite(t, partitions)
+	s.write(filepath.Join(filepath.Dir(s.config), "locationConfig.json"), marshal(t, locations.Set{
+		"us-east-1": {Type: "crr", IsCRR: true}, "warm": {Type: "crr", IsCRR: true}, "tape": {Type: "dmf", IsCRR: true, IsCold: true},
+	}))
+	production := trace.Final()
+	store := func(db *testenv.Database, collection string) {
+		if documents := slices.Collect(maps.Values(production[collection])); len(documents) > 0 {
+			_, err := db.DB.Collection(collection).InsertMany(t.Context(), documents)
+			s.check(err)
+		}
+	}
+	for collection := range production {
+		store(source, collection)
+	}
+	// The sink's operator has set up each bucket as production has it, and no other.
+	_, err := s.db.DB.Collection(sink.Metastore).DeleteMany(t.Context(), bson.D{})
+	s.check(err)
+	store(s.db, sink.Metastore)
+
+	var records []*kgo.Record
+	for _, w := range trace.Writes {
+		if entry, ok := w.Entry(); ok {
+			records = append(records, &kgo.Record{Key: entry.Key, Value: entry.Value, Partition: int32(crc32.ChecksumIEEE(entry.Key) % partitions)})
+		}
+	}
+	s.topic.Produce(t, records...)
+	s.catchUp()
+
+	if parked := s.count("__processor_parked"); parked != 0 {
+		t.Errorf("%d entries are parked:\n%s", parked, s.run(0, "parked", "list").Output())
+	}
+	buckets, documents := 0, 0
+	for name, stored := range production {
+		if !strings.HasPrefix(name, "__") && !strings.HasPrefix(name, "mpuShadowBucket") {
+			buckets, documents = buckets+1, documents+len(stored)
+		}
+	}
+	want := fmt.Sprintf("Compared %d documents in %d buckets: the sink matches the source.\n", documents, buckets)
+	if got := s.run(0, "verify", "--source", source.URI, "--settle", "0", "--all").Output(); got != want {
+		t.Errorf("verify printed\n%s\nwant\n%s", got, want)
+	}
+}
