@@ -97,8 +97,8 @@ func TestARollbackThatIsKilledCanBeUndone(t *testing.T) {
 	s.send(0, puts...)
 	s.catchUp()
 
-	// The history's indexes are listed twice at the start, and then before each batch's transaction.
-	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"listIndexes"}, Namespace: s.db.Name + ".__processor_history", Skip: 3, Block: 5 * time.Second})
+	// The history's indexes are listed four times at the start, and then before each batch's transaction.
+	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"listIndexes"}, Namespace: s.db.Name + ".__processor_history", Skip: 5, Block: 5 * time.Second})
 	killed := s.start("rollback", "photos", "--to", to, "--apply")
 	slow.WaitForHits(1)
 	killed.Kill()

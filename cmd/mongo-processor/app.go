@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -68,8 +69,12 @@ func connectKafka(cfg *config.Config) (*kgo.Client, error) {
 }
 
 // batchOptions returns the pipeline and the options with which a command writes. origin names it in the history.
-func (a *app) batchOptions(cfg *config.Config, origin string) (batch.Options, error) {
-	return batch.NewOptions(cfg, origin, logging.New(a.stderr, "warn"))
+func (a *app) batchOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin string, topics ...string) (batch.Options, error) {
+	options, err := batch.NewOptions(ctx, s, cfg, origin, logging.New(a.stderr, "warn"), topics...)
+	if errors.Is(err, batch.ErrAmbiguousMode) {
+		err = usageError{err}
+	}
+	return options, err
 }
 
 // openWriter sets up our collections and returns a writer, which the caller must close.

@@ -64,15 +64,15 @@ func (a *app) apply(ctx context.Context, path string, printer apply.Printer) err
 		return usageError{err}
 	}
 	defer input.Close() //nolint:errcheck // it is only read
-	options, err := a.batchOptions(cfg, "apply")
-	if err != nil {
-		return usageError{err}
-	}
 	s, err := connectSink(ctx, cfg)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
+	options, err := a.batchOptions(ctx, s, cfg, "apply")
+	if err != nil {
+		return err
+	}
 
 	job := apply.Job{Input: input, Batch: cfg.Batch, Target: preview.New(s, options.Processor).Run, Done: printer.Batch}
 	if !printer.DryRun {

@@ -26,7 +26,8 @@ func newOffsetsCommand(a *app) *cobra.Command {
 		Use:   "set TARGET...",
 		Short: "Move the checkpoints and the group's offsets",
 		Long: `Show what moving the checkpoints would skip or read again; with --apply, move them and
-the group's offsets. The group must have no members: run "pause" first.
+the group's offsets. That group, and the one that last owned the checkpoints, must have
+no members: run "pause" first.
 
 TARGET is one of:
   earliest          the oldest entry that retention has left
@@ -84,7 +85,14 @@ func (a *app) setOffsets(ctx context.Context, target offsets.Target, apply, asJS
 	if apply {
 		wait = group.Patience(hold)
 	}
-	err = group.RequireEmpty(ctx, client, cfg.GroupID, wait)
+	var owners []string
+	err = s.Ask(ctx, func(ctx context.Context) (err error) {
+		owners, err = s.WorkerGroups(ctx, cfg.Topic)
+		return err
+	})
+	if err == nil {
+		err = group.RequireEmpty(ctx, client, wait, append(owners, cfg.GroupID)...)
+	}
 	busy, isBusy := errors.AsType[*group.BusyError](err)
 	if err != nil && (apply || !isBusy) {
 		return fmt.Errorf("nothing was changed: %w", err)

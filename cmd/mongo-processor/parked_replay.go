@@ -94,9 +94,13 @@ func (a *app) replayParked(ctx context.Context, chosen parkedEntries, f *replayF
 		}
 		chosen.filter = parked.Filter{IDs: []string{entry.ID}}
 	}
-	options, err := a.batchOptions(chosen.cfg, "replay")
+	topics, err := chosen.store.Topics(ctx, chosen.filter)
 	if err != nil {
-		return usageError{err}
+		return err
+	}
+	options, err := a.batchOptions(ctx, chosen.sink, chosen.cfg, "replay", topics...)
+	if err != nil {
+		return err
 	}
 	r := replay.NewDryRun(chosen.sink, options.Processor)
 	if !f.dryRun {

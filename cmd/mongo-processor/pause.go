@@ -93,7 +93,7 @@ func (a *app) awaitLeavers(ctx context.Context, hold *sink.Hold) {
 	if err == nil {
 		defer client.Close()
 		if _, err = kafka.Topic(ctx, client, cfg.Topic); err == nil || errors.Is(err, kafka.ErrNoTopic) {
-			err = group.RequireEmpty(ctx, client, cfg.GroupID, group.Patience(hold))
+			err = group.RequireEmpty(ctx, client, group.Patience(hold), cfg.GroupID)
 		}
 	}
 	switch _, busy := errors.AsType[*group.BusyError](err); {

@@ -73,15 +73,15 @@ func (a *app) rollback(ctx context.Context, bucket string, flags rollbackFlags) 
 	if err != nil {
 		return err
 	}
-	options, err := a.batchOptions(cfg, "rollback")
-	if err != nil {
-		return err
-	}
 	s, err := connectSink(ctx, cfg)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
+	options, err := a.batchOptions(ctx, s, cfg, "rollback")
+	if err != nil {
+		return err
+	}
 
 	report := &rollbackReport{
 		app: a, flags: flags, remarks: a.remarks(flags.json),
@@ -104,7 +104,7 @@ func (a *app) rollback(ctx context.Context, bucket string, flags rollbackFlags) 
 		run, verb = func(ctx context.Context) (rollback.Summary, error) { return r.Apply(ctx, guard.Check) }, "Rolling back"
 	}
 	fmt.Fprintf(report.remarks, "%s %s to %s, in %s mode.\nThe history is whole since %s.\n",
-		verb, describeObjects(bucket, flags.prefix), stampAndAge(to, now), cfg.Mode, stampAndAge(start, now))
+		verb, describeObjects(bucket, flags.prefix), stampAndAge(to, now), options.Mode, stampAndAge(start, now))
 	began := rollback.Instant()
 	if flags.apply {
 		report.offerUndo(began) // now, since a run that is killed prints no totals

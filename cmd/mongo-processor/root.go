@@ -13,6 +13,7 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/terminal"
+	"mongo-processor/mode"
 )
 
 // The exit statuses.
@@ -134,7 +135,7 @@ Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the an
 
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.file, "config", "", "configuration `FILE`, JSON or YAML (default $BACKBEAT_CONFIG_FILE, else conf/config.json)")
-	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: ingestion (the default) or dr")
+	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: "+strings.Join(mode.Names(), ", ")+" (default: the one that the sink records for the topic, else ingestion)")
 	flags.StringVar(&a.flags.Brokers, "brokers", "", "Kafka `HOSTS`, comma-separated")
 	flags.StringVar(&a.flags.Topic, "topic", "", "the `TOPIC` to consume")
 	flags.StringVar(&a.flags.Group, "group", "", "the Kafka consumer `GROUP`")

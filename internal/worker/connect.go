@@ -56,6 +56,9 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 	if err := both.Wait(); err != nil {
 		return err
 	}
+	if err := w.persist(ctx, w.readHealth, sink.IsRefusal, w.chooseOptions); err != nil {
+		return err
+	}
 	if err := w.setUp(ctx, sink.IsRefusal); err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (l *lane) run(j *job) {
 }
 
 func (w *Worker) drainer() parked.Drainer {
-	return parked.Drainer{Topic: w.cfg.Topic, Mode: w.cfg.Mode}
+	return parked.Drainer{Topic: w.cfg.Topic, Mode: w.batchOptions.Mode}
 }
 
 // readWaiting returns the oldest waiting entries whose buckets now exist.

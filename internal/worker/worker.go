@@ -84,10 +84,6 @@ func New(options Options) (*Worker, error) {
 		w.metrics = metrics.New()
 	}
 	var err error
-	if w.batchOptions, err = batch.NewOptions(w.cfg, "run", w.log); err != nil {
-		return nil, err
-	}
-	w.batchOptions.FollowHistory = false // the workers' configuration decides
 	w.breaker, err = breaker.New(w.cfg.CircuitBreaker, w.log, func(state breaker.State) { w.metrics.BreakerState(int(state)) })
 	if err != nil {
 		return nil, err
@@ -113,7 +109,14 @@ func (w *Worker) Ready() bool {
 // Run works until ctx ends, and then finishes its batches and returns nil. It
 // outlasts any outage; an error is something that only an operator can mend.
 func (w *Worker) Run(ctx context.Context) error {
-	w.announce()
+	starting := w.log
+	if w.cfg.ModeStated {
+		starting = w.log.With("mode", w.cfg.Mode)
+	}
+	starting.Info("starting", "account", w.cfg.Account, "topic", w.cfg.Topic, "group", w.cfg.GroupID, "mongodb", w.cfg.MongoDB.String())
+	for _, warning := range w.cfg.Warnings {
+		w.log.Warn(warning)
+	}
 	// Cancelling this abandons whatever the Kafka clients still have in flight.
 	clients, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -130,6 +133,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	err := w.connect(ctx, clients, func() { tasks.Go(func() { w.watchKafka(background) }) })
 	if err == nil {
 		tasks.Go(func() { w.watchSink(background) })
+		tasks.Go(func() { w.dropOrphans(background) })
 		if w.sites != nil {
 			tasks.Go(func() { w.sites.Run(background) })
 		}
@@ -153,11 +157,13 @@ func (w *Worker) mayWrite() bool {
 	return w.breakerChecked.Load() && w.breaker.State() == breaker.Nominal && !w.outboxFull.Load()
 }
 
-func (w *Worker) announce() {
-	w.log.Info("starting", "mode", w.cfg.Mode, "account", w.cfg.Account, "topic", w.cfg.Topic, "group", w.cfg.GroupID, "mongodb", w.cfg.MongoDB.String())
-	for _, warning := range w.cfg.Warnings {
-		w.log.Warn(warning)
+// chooseOptions settles on the mode, which may be the sink's to say.
+func (w *Worker) chooseOptions(ctx context.Context) (err error) {
+	if w.batchOptions, err = batch.NewOptions(ctx, w.sink, w.cfg, "run", w.log); err != nil {
+		return err
 	}
+	w.batchOptions.Topic, w.batchOptions.ReplacesMode, w.batchOptions.ReplacesHistory = w.cfg.Topic, true, w.cfg.HistoryStated
+	w.log.Info("applying the topic", "mode", w.batchOptions.Mode)
 	if placer, ok := w.batchOptions.Processor.Mode.(interface{ RemoteLocations() []string }); ok {
 		message := "data in the isCRR locations is still at the source, and follows it until it is localized"
 		remote := placer.RemoteLocations()
@@ -166,6 +172,7 @@ func (w *Worker) announce() {
 		}
 		w.log.Info(message, "isCRR", remote, "locationsFile", w.cfg.LocationsFile)
 	}
+	return nil
 }
 
 // consume is in the group whenever the sink is not paused.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,20 +104,27 @@ func Patience(hold *sink.Hold) time.Duration {
 	return leaveWithin
 }
 
-// RequireEmpty returns a *BusyError if the group still has members after wait.
-func RequireEmpty(ctx context.Context, client *kgo.Client, group string, wait time.Duration) error {
-	for deadline := time.Now().Add(wait); ; {
-		members, err := Members(ctx, client, group)
-		if err != nil || len(members) == 0 {
+// RequireEmpty returns a *BusyError if one of the groups still has members after
+// wait. A misspelt group is always empty, so give it the checkpoints' groups too.
+func RequireEmpty(ctx context.Context, client *kgo.Client, wait time.Duration, groups ...string) error {
+	deadline := time.Now().Add(wait)
+	groups = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(groups))), func(name string) bool { return name == "" })
+	for len(groups) > 0 {
+		members, err := Members(ctx, client, groups[0])
+		switch {
+		case err != nil:
 			return err
-		}
-		if !time.Now().Before(deadline) {
-			return &BusyError{Group: group, Members: members, Waited: wait > 0}
+		case len(members) == 0:
+			groups = groups[1:]
+			continue
+		case !time.Now().Before(deadline):
+			return &BusyError{Group: groups[0], Members: members, Waited: wait > 0}
 		}
 		select {
 		case <-time.After(pollEvery):
 		case <-ctx.Done():
-			return fmt.Errorf("wait for group %q to empty: %w", group, ctx.Err())
+			return fmt.Errorf("wait for group %q to empty: %w", groups[0], ctx.Err())
 		}
 	}
+	return nil
 }

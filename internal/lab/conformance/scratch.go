@@ -90,7 +90,6 @@ func (s *Scratch) Reset(ctx context.Context, c *Case) error {
 				return fmt.Errorf("clear %s: %w", name, err)
 			}
 		}
-		s.sink.ForgetBuckets()
 		return c.Seed(ctx, s.sink.DB)
 	})
 }

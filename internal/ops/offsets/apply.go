@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,9 @@ func (p *Plan) claims() []sink.Claim {
 		want := &sink.Checkpoint{
 			Topic: p.seen.Topic.Name, Partition: move.Partition, TopicID: p.seen.Topic.ID, Group: p.group,
 			Position: sink.Position{Next: move.To, LeaderEpoch: -1},
+		}
+		if seen != nil {
+			want.Group = cmp.Or(seen.Group, p.group) // only a worker changes it, or a misspelt one would be remembered
 		}
 		if seen != nil && seen.Next == move.To && !move.Recreated {
 			want.RecordTime = seen.RecordTime

@@ -73,6 +73,12 @@ func NewPlan(ctx context.Context, client *kgo.Client, s *sink.Sink, group, topic
 			return nil, err
 		}
 	}
+	for _, partition := range seen.Partitions() {
+		if c := seen.Checkpoints[partition]; c != nil && c.Group != "" && c.Group != group {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("the checkpoints were last owned by group %q, not %q", c.Group, group))
+			break
+		}
+	}
 	if len(plan.Moves) == 0 {
 		return nil, targetErrorf("group %q has no offsets for topic %q", group, topic)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -61,7 +60,7 @@ func (g *Guard) Check(ctx context.Context) error {
 func (g *Guard) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
 	var groups []string
 	err := g.Sink.Ask(ctx, func(ctx context.Context) (err error) {
-		groups, err = g.Sink.WorkerGroups(ctx)
+		groups, err = g.Sink.WorkerGroups(ctx, "")
 		return err
 	})
 	if err != nil {
@@ -74,18 +73,12 @@ func (g *Guard) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
 		return &blindError{errNoKafka}
 	case g.Kafka == nil:
 		return nil
-	case !slices.Contains(groups, g.Group):
-		groups = append(groups, g.Group)
 	}
-	for _, name := range slices.DeleteFunc(groups, func(name string) bool { return name == "" }) {
-		err := group.RequireEmpty(ctx, g.Kafka, name, group.Patience(hold))
-		if _, busy := errors.AsType[*group.BusyError](err); busy || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		} else if err != nil {
-			return &blindError{err}
-		}
+	err = group.RequireEmpty(ctx, g.Kafka, group.Patience(hold), append(groups, g.Group)...)
+	if _, busy := errors.AsType[*group.BusyError](err); err == nil || busy || ctx.Err() != nil {
+		return cmp.Or(ctx.Err(), err)
 	}
-	return nil
+	return &blindError{err}
 }
 
 var errNoKafka = errors.New("no Kafka brokers are configured")

@@ -65,7 +65,6 @@ func (s *site) load(c *conformance.Case) string {
 	s.check(err)
 	_, err = s.db.DB.Collection(sink.Metastore).DeleteMany(s.ctx, bson.D{})
 	s.check(err)
-	s.sink.ForgetBuckets()
 	s.check(c.Seed(s.ctx, s.db.DB))
 	var names []string
 	var steps []processor.Step

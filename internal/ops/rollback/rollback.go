@@ -98,7 +98,7 @@ func (r *Rollback) Apply(ctx context.Context, mayWrite func(context.Context) err
 	if _, err := r.Check(ctx); err != nil {
 		return Summary{}, err
 	}
-	options := batch.Options{Processor: r.Options.Processor, Log: r.Options.Log, Origin: "rollback", FollowHistory: true}
+	options := batch.Options{Processor: r.Options.Processor, Log: r.Options.Log, Origin: "rollback"}
 	if err := r.Sink.Ask(ctx, func(ctx context.Context) error { return batch.SetUp(ctx, r.Sink, options) }); err != nil {
 		return Summary{}, fmt.Errorf("set up the sink: %w", err)
 	}

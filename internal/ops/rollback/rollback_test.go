@@ -244,7 +244,8 @@ func TestWhatTheHistoryCannotServeIsRefused(t *testing.T) {
 	s.check(err)
 	refused("films", to, "was created later")
 
-	s.options.History = 0
+	s.options.History, s.options.ReplacesHistory = 0, true
+	s.check(batch.SetUp(s.ctx, s.sink, s.options))
 	s.apply(photo("b", 1).Put())
 	refused("photos", to, "keeps no history")
 	s.options.History = time.Hour

@@ -18,7 +18,8 @@ const (
 	// conflictPatience outlasts the minute for which MongoDB lets a dead
 	// writer's transaction keep its locks, and its 30 s between clean-ups.
 	conflictPatience = 100 * time.Second
-	settleWithin     = 2 * time.Second
+	// parting bounds the work that is still done after an interrupt.
+	parting = 2 * time.Second
 )
 
 // ApplyAll applies items in order, for a command that is not a worker: in one
@@ -66,7 +67,7 @@ func (w *Writer) settleLeft(ctx context.Context, left []*Item) {
 	if first < 0 {
 		return
 	}
-	_ = sink.Within(context.WithoutCancel(ctx), settleWithin, func(ctx context.Context) error { // the caller has the first error
+	_ = sink.Within(context.WithoutCancel(ctx), parting, func(ctx context.Context) error { // the caller has the first error
 		_, err := w.Apply(ctx, Batch{Items: left[first:]}, func(_ context.Context, err error) error { return err })
 		return err
 	})

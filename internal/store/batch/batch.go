@@ -4,19 +4,10 @@
 package batch
 
 import (
-	"context"
-	"log/slog"
-	"sync"
-	"time"
-
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/config"
-	"mongo-processor/internal/store/feedback"
-	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/mode"
 	"mongo-processor/processor"
 )
 
@@ -74,62 +65,4 @@ type Applied struct {
 	Results []processor.Result
 	// Unsettled must go into a further batch, by Settling. A worker's are on its first checkpoint too.
 	Unsettled []sink.Object
-}
-
-// Options are what all of a command's batches share.
-type Options struct {
-	Processor *processor.Processor
-	// Mode is the name of the processor's, which parked entries record.
-	Mode string
-	// Origin names the command in the history, such as "run" or "apply".
-	Origin string
-	// Feedback answers consumed records through the outbox.
-	Feedback bool
-	// History is the retention. With none, writing breaks the sink's history,
-	// unless FollowHistory asks to record whenever the sink has one.
-	History       time.Duration
-	FollowHistory bool
-	Log           *slog.Logger
-}
-
-// NewOptions returns the options that a configuration asks for. A command with
-// no configuration file has said nothing of the history, so it follows the sink.
-func NewOptions(cfg *config.Config, origin string, log *slog.Logger) (Options, error) {
-	chosen, err := mode.ByName(cfg.Mode, cfg.Locations)
-	if err != nil {
-		return Options{}, err
-	}
-	sites := map[string]string{}
-	for _, site := range cfg.Sites {
-		sites[site.Site] = site.Type
-	}
-	var warned sync.Map
-	warn := func(site string) {
-		if _, again := warned.LoadOrStore(site, true); !again {
-			log.Warn("a replication rule names a site that is not in extensions.replication.destination.bootstrapList; it is taken not to be a cloud site", "site", site)
-		}
-	}
-	return Options{
-		Processor: &processor.Processor{Mode: chosen, Sites: sites, OnUnlistedSite: warn},
-		Mode:      cfg.Mode, Origin: origin, Feedback: cfg.FeedbackTopic != "",
-		History: cfg.HistoryRetention, FollowHistory: cfg.File == "", Log: log,
-	}, nil
-}
-
-// SetUp creates our collections, and must succeed before the first batch.
-func SetUp(ctx context.Context, s *sink.Sink, options Options) error {
-	if options.History > 0 {
-		if err := history.NewStore(s).SetUp(ctx, options.History); err != nil {
-			return err
-		}
-	}
-	if options.Feedback {
-		if err := feedback.NewOutbox(s).SetUp(ctx); err != nil {
-			return err
-		}
-	}
-	if err := s.SetUp(ctx); err != nil {
-		return err
-	}
-	return parked.NewStore(s).SetUp(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
 
@@ -110,4 +111,18 @@ func TestAMasterLeftUnsettledByACrashIsSettledByTheNextOwner(t *testing.T) {
 	}
 	r.wantLocal(b, "a", 1)
 	want(t, "objects still unsettled", len(r.checkpoint().Unsettled), 0)
+}
+
+func TestTheMasterIsRightWhenABucketGainsARuleBetweenTwoWriters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1)
+	r.apply(b.entries("other", "put1")...)
+	r.writer.meanwhile = func() {
+		_, err := r.db.DB.Collection(sink.Metastore).ReplaceOne(t.Context(), sink.ByID(b.name), sample.Bucket(b.name, b.format, replication))
+		r.check(err)
+		r.applyBy(r.newWriter(), r.items(b.entries("a", "mark2")...))
+	}
+	r.apply(b.entries("a", "put1")...)
+	r.wantMaster(b, "a", "none")
 }

@@ -93,7 +93,7 @@ func TestARefusedDocumentParksItsEntryAlone(t *testing.T) {
 		r.wantMaster(b, "small", "put1")
 	})
 	r.run("for a bucket name that is too long for a namespace", func(_ *testing.T, r *rig) {
-		long := r.addBucket(strings.Repeat("b", 250), object.V1)
+		long := r.addRecord(strings.Repeat("b", 250), object.V1)
 		r.wantRefused(slices.Concat(long.entries("a", "put1"), plain.entries("short", "put1"), long.entries("b", "put1")), "namespace", 0, 2)
 		r.wantMaster(plain, "short", "put1")
 	})
@@ -117,7 +117,7 @@ func TestAUniqueIndexRefusesWhatItWouldHaveOneEntryAtATime(t *testing.T) {
 
 func TestAMasterOlderThanTheValidatorCostsNoEntryForAnotherVersion(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newRigOn(t, testenv.WithAuth(t)) // whose user may not skip a validator
 	b := r.addBucket("photos", object.V1)
 	r.apply(slices.Concat(b.entries("a", "put1 put2 tag4"), b.entries("b", "tag1 mark2"))...)
 	r.forbidTags(b)
@@ -125,17 +125,4 @@ func TestAMasterOlderThanTheValidatorCostsNoEntryForAnotherVersion(t *testing.T)
 	r.wantRefused(slices.Concat(b.entries("a", "del2 put3"), b.entries("b", "del1")), "")
 	r.wantMaster(b, "a", "tag4")
 	want(t, "documents", r.count(b.name), 4)
-}
-
-func TestAUserWhoMayNotSkipTheValidatorIsToldWhichDocumentIsAtFault(t *testing.T) {
-	t.Parallel()
-	r := newRigOn(t, testenv.WithAuth(t))
-	b := r.addBucket("photos", object.V0)
-	marked := r.addBucket("marked", object.V1)
-	r.apply(slices.Concat(b.entries("a", "put1 tag2"), marked.entries("a", "tag3 mark4"))...)
-	r.forbidTags(b)
-	r.forbidTags(marked)
-	r.wantRefused(slices.Concat(b.entries("b", "put1"), b.entries("a", "del1")), `not the entry's own, but "a"`, 1)
-	// With no master to write back, the lock is taken with metadata that is known to pass.
-	r.wantRefused(marked.entries("a", "del3 put1"), "")
 }

@@ -210,7 +210,14 @@ type bucket struct {
 	format object.KeyFormat
 }
 
+// addBucket makes the record and the collection, as CloudServer does.
 func (r *rig) addBucket(name string, format object.KeyFormat, extra ...bson.E) bucket {
+	r.t.Helper()
+	r.check(r.sink.Create(r.t.Context(), name))
+	return r.addRecord(name, format, extra...)
+}
+
+func (r *rig) addRecord(name string, format object.KeyFormat, extra ...bson.E) bucket {
 	r.t.Helper()
 	_, err := r.db.DB.Collection(sink.Metastore).InsertOne(r.t.Context(), sample.Bucket(name, format, extra...))
 	r.check(err)

@@ -83,12 +83,20 @@ func TestTheChangeStream(t *testing.T) {
 		}
 		wantEvents(t, r.events(b, func() { r.apply(story...) }), events...)
 	})
-	r.run("of a followed bucket shows no write that is made only for a lock", func(t *testing.T, r *rig) {
-		b := replicated
-		r.apply(slices.Concat(b.entries("old", "put1 put2"), b.entries("promoted", "put1 put2"))...)
-		wantEvents(t, r.events(b, func() {
-			r.apply(slices.Concat(b.entries("old", "tag1"), b.entries("marked", "mark1"), b.entries("promoted", "del2"))...)
-		}), "replace version tag1", "insert version mark1", "delete version", "replace master put1 by a delete")
+	r.run("has only an entry's own document, and a master that really changes", func(t *testing.T, r *rig) {
+		for _, b := range []bucket{plain, replicated} {
+			cold := func(hold bool) []byte {
+				o := b.version("cold", 1)
+				o.LegalHold = hold
+				return bytes.Replace(o.Put(), []byte(`"tags":`), []byte(`"isNull":true,"archive":{"archiveInfo":{}},"tags":`), 1)
+			}
+			r.apply(slices.Concat([][]byte{cold(false)}, b.entries("cold", "mark2"), b.entries("old", "put1 put2"), b.entries("promoted", "put1 put2"))...)
+			events := r.events(b, func() {
+				r.apply(slices.Concat([][]byte{cold(true)}, b.entries("old", "tag1"), b.entries("promoted", "del2"))...)
+			})
+			slices.Sort(events)
+			wantEvents(t, events, "delete version", "replace master put1 by a delete", "replace version put1", "replace version tag1")
+		}
 	})
 	r.run("announces each delete in a bucket with notifications", func(t *testing.T, r *rig) {
 		b := notified

@@ -34,6 +34,8 @@ type Writer struct {
 	parked  *parked.Store
 	outbox  *feedback.Outbox
 	history *history.Store
+	// madeCollections is set once a bucket has lacked its collection.
+	madeCollections bool
 }
 
 // NewWriter returns a writer, which must be closed.
@@ -45,30 +47,46 @@ func NewWriter(s *sink.Sink, options Options) (*Writer, error) {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	return &Writer{options, s, session, parked.NewStore(s), feedback.NewOutbox(s), history.NewStore(s)}, nil
+	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: feedback.NewOutbox(s), history: history.NewStore(s)}, nil
 }
 
 // SessionID is what a checkpoint records, so that its next owner can free this writer's locks.
 func (w *Writer) SessionID() bson.Raw { return w.session.ID() }
 
-// Close ends the session.
-func (w *Writer) Close() { w.session.Close() }
+// Close ends the session. No worker may be running to watch the collections
+// that this writer made, so it looks once for those whose bucket has gone.
+func (w *Writer) Close() {
+	w.session.Close()
+	if w.madeCollections {
+		_ = sink.Within(context.Background(), parting, func(ctx context.Context) error { // else the next worker does it
+			_, err := w.sink.DropOrphans(ctx, 0)
+			return err
+		})
+	}
+}
 
 // Apply makes one attempt at a batch. inDoubt is as in sink.Transaction. It
 // sets each advance's Order.
 func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Context, error) error) (Applied, error) {
 	a := &attempt{Writer: w, Batch: b}
 	err := w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
-	if err == nil {
+	if lacking, ok := errors.AsType[*sink.NoCollectionError](err); ok {
+		w.madeCollections = true
+		if err = w.sink.MakeCollections(ctx, lacking.Buckets); err == nil {
+			return w.Apply(ctx, b, inDoubt)
+		}
+	}
+	if sink.IsStale(err) {
+		w.sink.Refresh(ctx, a.buckets)
+	}
+	switch {
+	case err == nil:
 		return Applied{Results: a.results, Unsettled: a.unsettled}, nil
-	}
-	if a.markRefused(err) {
+	case a.markRefused(err):
 		return Applied{}, fmt.Errorf("%w: %w", ErrRefusedItem, err)
+	default:
+		return Applied{}, err
 	}
-	if !sink.IsConflict(err) {
-		w.sink.ForgetBuckets()
-	}
-	return Applied{}, err
 }
 
 // attempt is one transaction.
@@ -94,9 +112,12 @@ func (a *attempt) prepare(ctx context.Context) error {
 	if control.Hold != nil && len(a.Advances) > 0 {
 		return sink.ErrHeld
 	}
-	if err := a.agreeOnHistory(ctx, control.History); err != nil {
-		return err
+	if control.History == nil && a.options.History > 0 {
+		if err := a.history.SetUp(ctx, a.options.History); err != nil {
+			return err
+		}
 	}
+	a.keepsHistory = control.History != nil || a.options.History > 0
 
 	a.steps = make([]processor.Step, 0, len(a.Items))
 	for _, item := range a.Items {
@@ -116,22 +137,7 @@ func (a *attempt) prepare(ctx context.Context) error {
 	for i := range a.Advances {
 		a.Advances[i].To.Order = a.order + int64(len(a.Items))
 	}
-	return a.sink.PrepareBuckets(ctx, a.buckets)
-}
-
-// agreeOnHistory keeps the sink's claim of an unbroken history true.
-func (a *attempt) agreeOnHistory(ctx context.Context, coverage *sink.Coverage) error {
-	wanted := a.options.History > 0
-	a.keepsHistory = wanted || coverage != nil && a.options.FollowHistory
-	switch {
-	case wanted && coverage == nil:
-		return a.history.SetUp(ctx, a.options.History)
-	case !a.keepsHistory && coverage != nil:
-		a.options.Log.Warn("history.retention is not set, so the sink's history ends here: no rollback can reach back past now")
-		return a.sink.SetCoverage(ctx, nil)
-	default:
-		return nil
-	}
+	return nil
 }
 
 func (a *attempt) work(ctx context.Context) error {

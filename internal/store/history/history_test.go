@@ -57,7 +57,7 @@ func (s *site) check(err error) {
 // start is a writer's start with a retention.
 func (s *site) start(retention time.Duration) *site {
 	s.t.Helper()
-	s.options.History = retention
+	s.options.History, s.options.ReplacesHistory = retention, true
 	s.check(batch.SetUp(s.t.Context(), s.sink, s.options))
 	return s
 }
@@ -208,23 +208,33 @@ func TestALongerRetentionRevivesNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyAWriteWithoutHistoryBreaksIt(t *testing.T) {
-	s := newSite(t, testenv.MongoDB(t)).start(time.Hour)
-	first := *s.coverage()
-	s.options.FollowHistory = true
-	s.start(0).apply(photo("a", 1).Put())
-	if s.start(time.Hour); *s.coverage() != first {
-		t.Errorf("got %+v, want %+v", s.coverage(), first)
+func TestOnlyAWorkerThatSaysSoShortensOrEndsTheHistory(t *testing.T) {
+	s := newSite(t, testenv.MongoDB(t)).start(2 * time.Hour)
+	began := s.coverage().Since
+	for i, c := range []struct {
+		what        string
+		asked, kept time.Duration
+		replaces    bool
+	}{
+		{"a writer that states none", 0, 2 * time.Hour, false},
+		{"a command with a shorter one", time.Hour, 2 * time.Hour, false},
+		{"a command with a longer one", 3 * time.Hour, 3 * time.Hour, false},
+		{"a worker with a shorter one", time.Hour, time.Hour, true},
+	} {
+		s.options.History, s.options.ReplacesHistory = c.asked, c.replaces
+		s.check(batch.SetUp(t.Context(), s.sink, s.options))
+		s.apply(photo("a", i+1).Put())
+		coverage, err := s.Coverage(t.Context())
+		if recorded := s.pages(); err != nil || coverage.Retention != c.kept || !coverage.Since.Equal(began) || recorded != int64(i+1) {
+			t.Errorf("after %s: got %+v and %d changes, %v", c.what, coverage, recorded, err)
+		}
 	}
-	s.options.FollowHistory = false
-	if s.start(0).apply(photo("a", 2).Put()); s.coverage() != nil {
-		t.Errorf("got %+v", s.coverage())
+	if s.start(0); s.coverage() != nil {
+		t.Errorf("after a worker that turns it off: got %+v", s.coverage())
 	}
-	off := time.Now().Truncate(time.Millisecond)
-	if s.start(time.Hour); s.coverage().Since.Before(off) {
-		t.Errorf("the history claims the time when it was off: %+v", s.coverage())
+	if s.start(time.Hour); !s.coverage().Since.After(began) {
+		t.Errorf("a new history reaches across the gap: %+v", s.coverage())
 	}
-	s.wantEntries("a", "written 1 new")
 }
 
 func TestAStandaloneIsRefused(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -42,11 +41,10 @@ func inState(state State) bson.D { return bson.D{{Key: "state", Value: state}} }
 
 // Buckets returns, sorted, the buckets that have entries in a state.
 func (s *Store) Buckets(ctx context.Context, state State) ([]string, error) {
-	var buckets []string
-	if err := s.collection.Distinct(ctx, "bucket", inState(state)).Decode(&buckets); err != nil {
+	buckets, err := sink.Distinct(ctx, s.collection, "bucket", inState(state))
+	if err != nil {
 		return nil, fmt.Errorf("look for %s entries: %w", state, err)
 	}
-	slices.Sort(buckets)
 	return buckets, nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"mongo-processor/internal/store/sink"
+
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
@@ -144,4 +146,13 @@ func IDs(entries []*Entry) []string {
 		ids[i] = entry.ID
 	}
 	return ids
+}
+
+// Topics returns those of the entries that a filter chooses.
+func (s *Store) Topics(ctx context.Context, filter Filter) (topics []string, err error) {
+	err = s.sink.Ask(ctx, func(ctx context.Context) (err error) {
+		topics, err = sink.Distinct(ctx, s.collection, "topic", filter.query())
+		return err
+	})
+	return topics, err
 }

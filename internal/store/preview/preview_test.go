@@ -53,7 +53,6 @@ func applyAll(t *testing.T, s *sink.Sink, pipeline *processor.Processor, steps [
 	t.Helper()
 	options := batch.Options{Processor: pipeline}
 	check(t, batch.SetUp(t.Context(), s, options))
-	s.ForgetBuckets()
 	writer, err := batch.NewWriter(s, options)
 	check(t, err)
 	defer writer.Close()

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"golang.org/x/sync/errgroup"
 )
 
 // Our collections live in the sink's database, so that a backup takes them along
@@ -16,16 +17,17 @@ const (
 	checkpointsName = "__processor_checkpoints"
 	controlName     = "__processor_control"
 	guardsName      = "__processor_guards"
+	madeName        = "__processor_made"
 )
 
 // SetUp creates the collections of this package.
 func (s *Sink) SetUp(ctx context.Context) error {
-	for _, name := range []string{checkpointsName, controlName, guardsName} {
+	for _, name := range []string{checkpointsName, controlName, madeName} {
 		if err := s.Create(ctx, name); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.Create(ctx, guardsName, guardIndex)
 }
 
 // Create makes a collection and its indexes. That they exist already is no failure.
@@ -42,39 +44,7 @@ func (s *Sink) Create(ctx context.Context, name string, indexes ...mongo.IndexMo
 	return nil
 }
 
-// PrepareBuckets creates the collections of those buckets that have a record
-// and none yet, which a transaction that spans shards cannot do. It costs
-// nothing for a bucket that it has seen before.
-func (s *Sink) PrepareBuckets(ctx context.Context, names []string) error {
-	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, known := s.collections.Load(name)
-		return known
-	})
-	recorded, err := s.ExistingBuckets(ctx, unknown)
-	if err != nil || len(recorded) == 0 {
-		return err
-	}
-	present, err := s.DB.ListCollectionNames(ctx, bson.D{{Key: "name", Value: In(recorded)}})
-	if err != nil {
-		return fmt.Errorf("list the buckets' collections: %w", err)
-	}
-	slices.Sort(present)
-	for _, name := range recorded {
-		if _, found := slices.BinarySearch(present, name); !found {
-			// A name that MongoDB rejects is found again by the batch, which parks its entries.
-			if err := s.Create(ctx, name); err != nil && !hasCode(err, codeInvalidNamespace) {
-				return err
-			}
-		}
-		s.collections.Store(name, true)
-	}
-	return nil
-}
-
-// ForgetBuckets makes PrepareBuckets look again, in case a collection was dropped.
-func (s *Sink) ForgetBuckets() { s.collections.Clear() }
-
-// ExistingBuckets returns those of the names that have a record.
+// ExistingBuckets returns, sorted, those of the names that have a record.
 func (s *Sink) ExistingBuckets(ctx context.Context, names []string) ([]string, error) {
 	if len(names) == 0 {
 		return nil, nil
@@ -90,6 +60,7 @@ func (s *Sink) ExistingBuckets(ctx context.Context, names []string) ([]string, e
 	for i, record := range records {
 		existing[i] = record.Name
 	}
+	slices.Sort(existing)
 	return existing, nil
 }
 
@@ -108,4 +79,34 @@ func All[T any](ctx context.Context, from *mongo.Collection, filter bson.D, opts
 	var found []T
 	err = cursor.All(ctx, &found)
 	return found, err
+}
+
+// ByID matches one document.
+func ByID(id string) bson.D { return bson.D{{Key: "_id", Value: id}} }
+
+// Distinct returns, sorted, the values of a text field among the documents that a filter matches.
+func Distinct(ctx context.Context, from *mongo.Collection, field string, filter bson.D) ([]string, error) {
+	result := from.Distinct(ctx, field, filter)
+	if err := result.Err(); err != nil { // Decode would hide it
+		return nil, err
+	}
+	var values []string
+	err := result.Decode(&values)
+	slices.Sort(values)
+	return values, err
+}
+
+// Refresh has every shard learn where the buckets' collections live, by a read
+// outside any transaction. If that fails, the next transaction finds out why.
+func (s *Sink) Refresh(ctx context.Context, buckets []string) {
+	var reads errgroup.Group
+	reads.SetLimit(8)
+	_ = Within(ctx, askWithin, func(ctx context.Context) error {
+		for _, bucket := range buckets {
+			reads.Go(func() error { // no shard has such an _id, and with a range all are asked
+				return s.DB.Collection(bucket).FindOne(ctx, bson.D{{Key: "_id", Value: bson.D{{Key: "$lt", Value: ""}}}}).Err()
+			})
+		}
+		return reads.Wait()
+	})
 }

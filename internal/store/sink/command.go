@@ -41,7 +41,7 @@ type dialect struct {
 }
 
 // singleKind spells a run of one kind of write to one bucket, as any MongoDB understands it.
-func (s *Sink) singleKind(first *write, unvalidated bool) dialect {
+func (s *Sink) singleKind(first *write) dialect {
 	d := dialect{database: s.DB}
 	var name string
 	switch first.kind() {
@@ -57,9 +57,6 @@ func (s *Sink) singleKind(first *write, unvalidated bool) dialect {
 		}
 	}
 	head := []rawdoc.Field{{Name: name, Value: rawdoc.String(first.bucket)}}
-	if unvalidated {
-		head = append(head, rawdoc.Field{Name: "bypassDocumentValidation", Value: rawdoc.Bool(true)})
-	}
 	d.head = func([]write) []rawdoc.Field { return head }
 	return d
 }

@@ -32,6 +32,7 @@ const (
 	codeOverflow             = 15
 	codeAuthenticationFailed = 18
 	codeLockTimeout          = 24
+	codeNamespaceNotFound    = 26
 	codeIndexNotFound        = 27
 	codeNamespaceExists      = 48
 	codeDollarPrefixedField  = 52
@@ -44,9 +45,12 @@ const (
 	codeValidationFailure    = 121
 	codeParallelArrays       = 171
 	codeSnapshotUnavailable  = 246
+	codeStaleDatabase        = 249
+	codeStaleConfig          = 13388
 	codeNoSuchTransaction    = 251
 	codeTransactionTooLarge  = 257
 	codeTransactionTooOld    = 290
+	codeOtherCollection      = 361
 	codeTooLargeForCache     = 388
 	codeObjectTooLarge       = 10334
 	codeDuplicateKey         = 11000
@@ -76,9 +80,13 @@ func writeFailure(err error) *mongo.WriteError {
 // IsConflict reports whether a transaction lost to another writer, or was ended
 // by the next owner of one of its partitions.
 func IsConflict(err error) bool {
-	return errors.Is(err, ErrConflict) || hasCode(err, codeWriteConflict, codeLockTimeout,
+	return errors.Is(err, ErrConflict) || IsStale(err) || hasCode(err, codeWriteConflict, codeLockTimeout,
 		codeSnapshotUnavailable, codeNoSuchTransaction, codeInterrupted)
 }
+
+// IsStale reports whether a shard has yet to learn where a collection lives, as
+// after its restart. Each costs one transaction, unless Refresh is called.
+func IsStale(err error) bool { return hasCode(err, codeStaleConfig, codeStaleDatabase) }
 
 // IsTooLarge reports whether a smaller batch might succeed.
 func IsTooLarge(err error) bool {
@@ -111,7 +119,7 @@ func isTakenID(err error) bool {
 
 // IsRefusal reports whether MongoDB answered no, as opposed to being away or in an election.
 func IsRefusal(err error) bool {
-	if errors.Is(err, ErrRefused) || errors.Is(err, ErrNewerFormat) || errors.Is(err, errNeedsTransactions) {
+	if errors.Is(err, ErrRefused) || errors.Is(err, ErrTooOld) || errors.Is(err, ErrNewerFormat) || errors.Is(err, errNeedsTransactions) {
 		return true
 	}
 	command, ok := errors.AsType[mongo.CommandError](err)

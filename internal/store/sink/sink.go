@@ -27,6 +27,10 @@ const (
 	reachWithin = 4 * time.Second
 	// closeWithin bounds the courtesies at exit, which an outage must not hold up.
 	closeWithin = time.Second
+	// oldestWire is MongoDB 5.0, the oldest that has been tried.
+	oldestWire = 13
+	// dropByIDWire is MongoDB 6.0, which can refuse to drop a collection that has been replaced.
+	dropByIDWire = 17
 	// bulkWriteWire is MongoDB 8.0, whose bulkWrite spans collections and kinds of write.
 	bulkWriteWire = 25
 )
@@ -39,16 +43,13 @@ type Sink struct {
 
 	address      string
 	usesTLS      bool
+	wire         int
 	writeConcern bson.RawValue
 	hasBulkWrite atomic.Bool
 	// cannotJoin is set once MongoDB has refused the query that probes many ranges.
 	cannotJoin atomic.Bool
-	// mustValidate is set once MongoDB has said that this user may not skip a validator.
-	mustValidate atomic.Bool
 	// abandoned holds the idle sessions whose last transaction ended in an outage.
 	abandoned sync.Map
-	// collections holds the names of the buckets whose collections are known to exist.
-	collections sync.Map
 }
 
 // Connect reaches the database within seconds, or says why not in one line.
@@ -83,19 +84,23 @@ func (s *Sink) greet(ctx context.Context) error {
 		Wire       int    `bson:"maxWireVersion"`
 	}
 	err := Within(ctx, reachWithin+time.Second, func(ctx context.Context) error {
-		if err := s.DB.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&hello); err != nil {
+		if err := s.DB.RunCommand(ctx, bson.D{{Key: "isMaster", Value: 1}}).Decode(&hello); err != nil {
 			return err
 		}
-		// hello needs no credentials; a read shows whether they will do.
+		// That is hello by the name that old servers know. It needs no credentials; a read shows whether they will do.
 		err := s.DB.Collection(Metastore).FindOne(ctx, bson.D{{Key: "_id", Value: ""}}).Err()
 		if errors.Is(err, mongo.ErrNoDocuments) {
 			return nil
 		}
 		return err
 	})
+	if err := s.refuseTooOld(hello.Wire, err); err != nil {
+		return err
+	}
 	if err != nil {
 		return s.connectError(err)
 	}
+	s.wire = hello.Wire
 	s.Standalone = hello.ReplicaSet == "" && hello.Role != "isdbgrid"
 	s.hasBulkWrite.Store(hello.Wire >= bulkWriteWire)
 	return nil

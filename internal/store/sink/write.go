@@ -38,14 +38,17 @@ func (e *RefusedError) Error() string { return "MongoDB refused the document: " 
 // masters must be settled once more after the commit. With pinpoint it folds
 // nothing and mixes no kinds of write, so that a refusal names one result.
 func (s *Sink) Write(ctx context.Context, results []processor.Result, pinpoint bool) ([]Object, error) {
-	p := newPlan(results, pinpoint, !s.Standalone)
+	p := newPlan(results, pinpoint)
 	for _, w := range p.writes {
-		if w.after != nil && !w.collides && len(w.after.BSON()) > maxDocumentSize {
+		if w.after != nil && len(w.after.BSON()) > maxDocumentSize {
 			return nil, &RefusedError{First: w.first, Last: w.last,
 				Reason: fmt.Sprintf("its size as BSON is %d bytes, over the limit of %d", len(w.after.BSON()), maxDocumentSize)}
 		}
 	}
-	if err := s.guard(ctx, p.guards); err != nil {
+	if err := s.RequireCollections(ctx, p.inserted()); err != nil {
+		return nil, err
+	}
+	if err := s.guard(ctx, p.changed); err != nil {
 		return nil, err
 	}
 	failed, err := s.send(ctx, p.writes, pinpoint)
@@ -63,13 +66,12 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, pinpoint b
 		// Which of two documents is the duplicate, if either is, depends on the entries' order.
 		refused.First, refused.Last, refused.Unconfirmed = 0, len(results)-1, true
 	}
-	refused.Unconfirmed = refused.Unconfirmed && !pinpoint
 	return nil, refused
 }
 
 // send makes the writes in order. With an error, it returns those of the call that failed.
 func (s *Sink) send(ctx context.Context, writes []write, pinpoint bool) ([]write, error) {
-	runs := splitRuns(writes, pinpoint)
+	runs := splitRuns(writes)
 	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs)
 	if tooMany && s.hasBulkWrite.Load() && !pinpoint {
 		failed, err := s.execute(ctx, s.mixed(), writes)
@@ -81,49 +83,19 @@ func (s *Sink) send(ctx context.Context, writes []write, pinpoint bool) ([]write
 		return failed, err
 	}
 	for _, run := range runs {
-		// A stored document can be older than its collection's validator. Writing it
-		// back as it is breaks no rule anew, so it need not cost an entry.
-		unvalidated := pinpoint && run[0].collides && !s.mustValidate.Load()
-		failed, err := s.execute(ctx, s.singleKind(&run[0], unvalidated), run)
-		if unvalidated && hasCode(err, codeUnauthorized) {
-			s.mustValidate.Store(true)
-			err = errors.Join(ErrConflict, err)
-		}
-		if err != nil {
+		if failed, err := s.execute(ctx, s.singleKind(&run[0]), run); err != nil {
 			return failed, err
 		}
 	}
 	return nil, nil
 }
 
-// guard locks ids in our own collection until the transaction ends, and leaves nothing there.
-func (s *Sink) guard(ctx context.Context, guards []bson.Raw) error {
-	if len(guards) == 0 || s.Standalone {
-		return nil
-	}
-	collection := s.DB.Collection(guardsName)
-	_, err := collection.InsertMany(ctx, guards)
-	if err == nil {
-		ids := make([]bson.RawValue, len(guards))
-		for i, guard := range guards {
-			ids[i] = rawdoc.Get(guard, "_id")
-		}
-		_, err = collection.DeleteMany(ctx, bson.D{{Key: "_id", Value: In(ids)}})
-	}
-	if err != nil {
-		return fmt.Errorf("write to %s: %w", guardsName, err)
-	}
-	return nil
-}
-
-// splitRuns cuts the writes wherever the bucket or the kind changes. With
-// pinpoint, collisions go apart too.
-func splitRuns(writes []write, pinpoint bool) [][]write {
+// splitRuns cuts the writes wherever the bucket or the kind changes.
+func splitRuns(writes []write) [][]write {
 	var runs [][]write
 	start := 0
 	for i := 1; i <= len(writes); i++ {
-		if i == len(writes) || writes[i].bucket != writes[start].bucket || writes[i].kind() != writes[start].kind() ||
-			pinpoint && writes[i].collides != writes[start].collides {
+		if i == len(writes) || writes[i].bucket != writes[start].bucket || writes[i].kind() != writes[start].kind() {
 			runs, start = append(runs, writes[start:i]), i
 		}
 	}
@@ -139,10 +111,6 @@ func blame(writes []write, err error) *RefusedError {
 		refused.Reason = failure.Message
 		if len(failure.Details) > 0 {
 			refused.Reason += ": " + rawdoc.Format(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: failure.Details})
-		}
-		if writes[index].collides {
-			refused.Unconfirmed = true
-			refused.Reason = fmt.Sprintf("not the entry's own, but %q, which is written back to keep other writers out: %s", writes[index].id, refused.Reason)
 		}
 		return refused
 	}

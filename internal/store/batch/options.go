@@ -1,0 +1,141 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
+	"mongo-processor/mode"
+	"mongo-processor/processor"
+)
+
+// Options are what all of a command's batches share.
+type Options struct {
+	Processor *processor.Processor
+	// Mode is the name of the processor's, which parked entries record.
+	Mode string
+	// Topic, if set, is the one for which SetUp records the mode.
+	Topic string
+	// Origin names the command in the history, such as "run" or "apply".
+	Origin string
+	// Feedback answers consumed records through the outbox.
+	Feedback bool
+	// History is the retention that is asked for. Any writer starts or lengthens
+	// the history with it, and keeps the sink's history whatever it says.
+	History time.Duration
+	// ReplacesMode and ReplacesHistory make SetUp put these settings in place of
+	// the sink's, even if that shortens or ends the history. They are for workers.
+	ReplacesMode, ReplacesHistory bool
+	Log                           *slog.Logger
+}
+
+// NewOptions returns the options that a configuration asks for. A mode that it
+// does not state is the one that the sink records for the entries' topics: those
+// given, else the configured one, else all.
+func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin string, log *slog.Logger, topics ...string) (Options, error) {
+	var recorded map[string]string
+	err := s.Ask(ctx, func(ctx context.Context) (err error) {
+		recorded, err = s.Modes(ctx)
+		return err
+	})
+	if err != nil {
+		return Options{}, err
+	}
+	if len(topics) == 0 && cfg.Topic != "" {
+		topics = []string{cfg.Topic}
+	}
+	name, warning, err := chooseMode(cfg, recorded, topics)
+	if err != nil {
+		return Options{}, err
+	}
+	if warning != "" {
+		log.Warn(warning)
+	}
+	pipeline, err := newProcessor(cfg, name, log)
+	options := Options{Processor: pipeline, Mode: name, Origin: origin, Feedback: cfg.FeedbackTopic != "", History: cfg.HistoryRetention, Log: log}
+	if cfg.ModeStated {
+		options.Topic = cfg.Topic
+	}
+	return options, err
+}
+
+func newProcessor(cfg *config.Config, modeName string, log *slog.Logger) (*processor.Processor, error) {
+	chosen, err := mode.ByName(modeName, cfg.Locations)
+	if err != nil {
+		return nil, err
+	}
+	sites := map[string]string{}
+	for _, site := range cfg.Sites {
+		sites[site.Site] = site.Type
+	}
+	const list = "extensions.replication.destination.bootstrapList"
+	return &processor.Processor{
+		Mode: chosen, Sites: sites, DefaultSite: cfg.DefaultSite, LegacyReplicationInfo: cfg.LegacyReplicationInfo,
+		OnUnlistedSite:    warnOnceEach(log, "site", "a replication rule names a site that is not in "+list+"; it is taken not to be a cloud site"),
+		OnRuleWithoutSite: warnOnceEach(log, "bucket", "a replication rule has no storageClass, and "+list+" has no default site; its objects are not replicated"),
+	}, nil
+}
+
+func warnOnceEach(log *slog.Logger, key, message string) func(string) {
+	var warned sync.Map
+	return func(value string) {
+		if _, again := warned.LoadOrStore(value, true); !again {
+			log.Warn(message, key, value)
+		}
+	}
+}
+
+// SetUp creates our collections, and must succeed before the first batch.
+func SetUp(ctx context.Context, s *sink.Sink, options Options) error {
+	if err := setUpHistory(ctx, s, options); err != nil {
+		return err
+	}
+	if options.Feedback {
+		if err := feedback.NewOutbox(s).SetUp(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.SetUp(ctx); err != nil {
+		return err
+	}
+	if options.Topic != "" {
+		if err := s.RecordMode(ctx, options.Topic, options.Mode, options.ReplacesMode); err != nil {
+			return err
+		}
+	}
+	return parked.NewStore(s).SetUp(ctx)
+}
+
+func setUpHistory(ctx context.Context, s *sink.Sink, options Options) error {
+	control, err := s.Control(ctx)
+	if err != nil {
+		return err
+	}
+	var kept time.Duration
+	if control.History != nil {
+		kept = control.History.Retention
+	}
+	retention, log := max(kept, options.History), cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if options.ReplacesHistory {
+		retention = options.History
+	}
+	switch {
+	case retention == 0 && kept == 0:
+		return nil
+	case retention == 0:
+		log.Warn("history.retention is off, so the sink's history ends here: no rollback can reach back past now")
+		return s.SetCoverage(ctx, nil)
+	case retention < kept:
+		log.Warn(fmt.Sprintf("history.retention shortens the sink's history from %s to %s", when.Span(kept), when.Span(retention)))
+	}
+	return history.NewStore(s).SetUp(ctx, retention)
+}

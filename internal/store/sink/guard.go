@@ -1,0 +1,53 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+)
+
+// Snapshot isolation lets two transactions each change a different version of
+// one object and both commit, leaving a master that suits neither. So each
+// inserts and deletes one guard: a document that lists its objects, under a
+// unique index. Of two that list the same object, one must start again.
+
+// guardIndex is sparse, since the guards of format 1 have no list.
+var guardIndex = mongo.IndexModel{Keys: bson.D{{Key: "objects", Value: 1}}, Options: options.Index().SetUnique(true).SetSparse(true)}
+
+type guardDocument struct {
+	ID      bson.ObjectID `bson:"_id"`
+	Objects []int64       `bson:"objects"`
+}
+
+// guard keeps other transactions from the objects until this one ends, and leaves nothing stored.
+func (s *Sink) guard(ctx context.Context, objects []Object) error {
+	if len(objects) == 0 || s.Standalone {
+		return nil
+	}
+	guard := guardDocument{ID: bson.NewObjectID(), Objects: make([]int64, len(objects))}
+	for i, o := range objects {
+		guard.Objects[i] = o.Hash()
+	}
+	slices.Sort(guard.Objects)
+	collection := s.DB.Collection(guardsName)
+	_, err := collection.InsertOne(ctx, guard)
+	if err == nil {
+		_, err = collection.DeleteOne(ctx, bson.D{{Key: "_id", Value: guard.ID}})
+	}
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", guardsName, err)
+	}
+	return nil
+}
+
+// Hash is the same in every process and release. Two objects that share one only cost a needless retry.
+func (o Object) Hash() int64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(o.Bucket + "/" + o.Name))
+	return int64(hash.Sum64())
+}
