@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -67,9 +68,10 @@ func (s *site) watch(buckets []string, work func()) states {
 }
 
 // wantOnlyAskedFor requires that each event of work really changes its
-// document, to the next of the states asked for or a later one. With none
-// given, those are the final ones. A delete may be announced first.
-func (s *site) wantOnlyAskedFor(what string, buckets []string, asked states, work func()) {
+// document, to the next of the states asked for or a later one. A delete may be
+// announced first. With no states given, there is only the final one, but a
+// master may follow its versions on the way there if they are written stepwise.
+func (s *site) wantOnlyAskedFor(what string, buckets []string, asked states, stepwise bool, work func()) {
 	s.t.Helper()
 	before := s.snapshot(buckets)
 	seen := s.watch(buckets, work)
@@ -87,10 +89,13 @@ func (s *site) wantOnlyAskedFor(what string, buckets []string, asked states, wor
 				continue
 			}
 			next := slices.IndexFunc(left, func(m *object.Metadata) bool { return object.Identical(m, event) })
-			if next < 0 || object.Identical(last, event) {
+			follows := stepwise && !strings.Contains(at.id, "\x00") && event.Live("") == event && (event == nil || event.VersionID() != "")
+			if next < 0 && !follows || object.Identical(last, event) {
 				s.t.Fatalf("%s: nothing asked for event %d of %d on %q", what, i+1, len(events), at)
 			}
-			last, left = event, left[next+1:]
+			if last = event; !follows {
+				left = left[next+1:]
+			}
 		}
 	}
 }
@@ -155,11 +160,11 @@ func TestNoCommandCausesAChangeEventThatNothingAskedFor(t *testing.T) {
 			run.askedBy(c, asked)
 			to := history.Stamp(rollback.Instant())
 			run.send(0, c.Values(conformance.AsObject)...)
-			run.wantOnlyAskedFor("run", buckets, asked, func() { run.catchUp() })
+			run.wantOnlyAskedFor("run", buckets, asked, false, func() { run.catchUp() })
 
 			if mode == "dr" {
 				repaired := newSeeded()
-				repaired.wantOnlyAskedFor("a repair", buckets, nil, func() {
+				repaired.wantOnlyAskedFor("a repair", buckets, nil, true, func() {
 					repair := repaired.start("verify", "--source", run.db.URI, "--repair", "--delete-extra", "--settle", "1ms")
 					// The model stores documents that no entry can carry, and those stay different.
 					if status := repair.Wait(patience); status != 0 && status != 3 {
@@ -168,7 +173,7 @@ func TestNoCommandCausesAChangeEventThatNothingAskedFor(t *testing.T) {
 				})
 			}
 
-			run.wantOnlyAskedFor("a rollback", buckets, nil, func() {
+			run.wantOnlyAskedFor("a rollback", buckets, nil, false, func() {
 				for _, bucket := range buckets {
 					run.run(0, "rollback", bucket, "--to", to, "--apply")
 				}
@@ -182,7 +187,7 @@ func TestNoCommandCausesAChangeEventThatNothingAskedFor(t *testing.T) {
 			replayed.catchUp()
 			_, err = records.InsertMany(t.Context(), c.Buckets)
 			replayed.check(err)
-			replayed.wantOnlyAskedFor("a replay", buckets, asked, func() {
+			replayed.wantOnlyAskedFor("a replay", buckets, asked, false, func() {
 				replayed.start("parked", "replay", "--state", "waiting").Wait(patience)
 			})
 		})

@@ -118,3 +118,11 @@ func TestAWorkerDropsTheCollectionThatItBroughtBack(t *testing.T) {
 		return !slices.Contains(names, "photos")
 	})
 }
+
+func TestARepairWithoutTheWorkersLocationsIsRefused(t *testing.T) {
+	t.Parallel()
+	s, source := newSite(t, 1), newSite(t, 1)
+	s.catchUp()
+	wantText(t, s.wantStatusOnSink(2, "verify", "--source", source.db.URI, "--repair").Stderr(), "the workers ran with it on production", "--locations")
+	s.wantStatusOnSink(0, "verify", "--source", source.db.URI)
+}

@@ -69,12 +69,8 @@ func (v *verifyCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	writing, err := v.batchOptions(cfg, "repair")
-	if err != nil {
-		return err
-	}
 	o := v.options
-	o.Processor = writing.Processor
+	var writing batch.Options
 	if v.repair {
 		o.Repair = func(ctx context.Context) (*batch.Writer, error) { return v.openWriter(ctx, o.Sink, writing) }
 	}
@@ -85,6 +81,13 @@ func (v *verifyCommand) run(ctx context.Context) error {
 		return fmt.Errorf("the sink: %w", err)
 	}
 	defer o.Sink.Close()
+	if writing, err = v.batchOptions(ctx, o.Sink, cfg, "repair"); err != nil {
+		return err
+	}
+	o.Processor, o.WorkersRemote = writing.Processor, writing.RecordedRemote
+	if err := o.Check(); err != nil {
+		return err
+	}
 
 	printer := verify.Printer{Out: v.stdout, Err: v.stderr, All: v.all}
 	if v.asJSON {

@@ -20,7 +20,9 @@ type Options struct {
 	// Source is only ever read, and so is Sink unless Repair is set.
 	Source, Sink *sink.Sink
 	// Processor's mode must be one that mirrors its source.
-	Processor *processor.Processor
+	// WorkersRemote are the locations that had isCRR when a worker last started.
+	WorkersRemote []string
+	Processor     *processor.Processor
 	// Buckets limits the run to those named, and Prefix to the objects under it.
 	Buckets []string
 	Prefix  string
@@ -51,9 +53,7 @@ func badRequest(format string, args ...any) error { return &RequestError{fmt.Spr
 
 // Check returns a *RequestError for what is wrong whatever the databases hold.
 func (o Options) Check() error {
-	switch _, mirrors := o.Processor.Mode.(mirroring); {
-	case !mirrors:
-		return badRequest("verify needs a mode that mirrors its source, and this one does not; if this is a D/R sink, pass the --mode that its workers use")
+	switch {
 	case o.DeleteExtra && o.Repair == nil:
 		return badRequest("--delete-extra needs --repair")
 	case o.MaxDelete != nil && !o.DeleteExtra:
@@ -64,6 +64,15 @@ func (o Options) Check() error {
 		return badRequest("--settle must not be negative")
 	case !utf8.ValidString(o.Prefix) || strings.Contains(o.Prefix, "\x00"):
 		return badRequest("--prefix must be UTF-8 without NUL, as object names are")
+	case o.Processor == nil:
+		return nil
+	}
+	switch _, mirrors := o.Processor.Mode.(mirroring); {
+	case !mirrors:
+		return badRequest("verify needs a mode that mirrors its source, and this one does not; if this is a D/R sink, pass the --mode that its workers use")
+	case o.Repair != nil && len(o.WorkersRemote) > 0 && missesMoves(o.Processor.Mode):
+		return badRequest("no location has isCRR here, but the workers ran with it on %s: a repair would point localized objects back at production. Give it the workers' --locations",
+			strings.Join(o.WorkersRemote, ", "))
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ type Options struct {
 	Mode string
 	// Topic, if set, is the one for which SetUp records the mode.
 	Topic string
+	// Remote are the locations that have isCRR, and RecordedRemote those that the sink records for this mode.
+	Remote, RecordedRemote []string
 	// Origin names the command in the history, such as "run" or "apply".
 	Origin string
 	// Feedback answers consumed records through the outbox.
@@ -42,9 +44,9 @@ type Options struct {
 // does not state is the one that the sink records for the entries' topics: those
 // given, else the configured one, else all.
 func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin string, log *slog.Logger, topics ...string) (Options, error) {
-	var recorded map[string]string
+	var records []sink.TopicMode
 	err := s.Ask(ctx, func(ctx context.Context) (err error) {
-		recorded, err = s.Modes(ctx)
+		records, err = s.Modes(ctx)
 		return err
 	})
 	if err != nil {
@@ -52,6 +54,10 @@ func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin st
 	}
 	if len(topics) == 0 && cfg.Topic != "" {
 		topics = []string{cfg.Topic}
+	}
+	recorded := map[string]string{}
+	for _, record := range records {
+		recorded[record.Topic] = record.Mode
 	}
 	name, warning, err := chooseMode(cfg, recorded, topics)
 	if err != nil {
@@ -62,6 +68,12 @@ func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin st
 	}
 	pipeline, err := newProcessor(cfg, name, log)
 	options := Options{Processor: pipeline, Mode: name, Origin: origin, Feedback: cfg.FeedbackTopic != "", History: cfg.HistoryRetention, Log: log}
+	options.Remote = cfg.Locations.Remote()
+	for _, record := range records {
+		if record.Mode == name {
+			options.RecordedRemote = append(options.RecordedRemote, record.Remote...)
+		}
+	}
 	if cfg.ModeStated {
 		options.Topic = cfg.Topic
 	}
@@ -108,7 +120,7 @@ func SetUp(ctx context.Context, s *sink.Sink, options Options) error {
 		return err
 	}
 	if options.Topic != "" {
-		if err := s.RecordMode(ctx, options.Topic, options.Mode, options.ReplacesMode); err != nil {
+		if err := s.RecordMode(ctx, sink.TopicMode{Topic: options.Topic, Mode: options.Mode, Remote: options.Remote}, options.ReplacesMode); err != nil {
 			return err
 		}
 	}
