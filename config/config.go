@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mongo-processor/locations"
+	"mongo-processor/mode"
 )
 
 // Config is the resolved configuration: defaults and fallbacks applied, topic
@@ -103,6 +104,10 @@ type KafkaSecurity struct {
 	CAFile          string
 	CertificateFile string
 	KeyFile         string
+	// AnyHostName accepts a trusted certificate that names another host, and
+	// AnyCertificate one that is not even trusted.
+	AnyHostName    bool
+	AnyCertificate bool
 
 	// Mechanism is "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", or empty for no SASL.
 	Mechanism string
@@ -188,7 +193,7 @@ func Default() *Config {
 	// librdkafka's timings, so that a group behaves as it did under Backbeat.
 	client := KafkaClient{ClientID: defaultClientID, SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second}
 	return &Config{
-		Mode: "ingestion", ModeStated: true, HistoryStated: true,
+		Mode: mode.Names()[0], ModeStated: true, HistoryStated: true,
 		Account: defaultAccount,
 		Kafka: Kafka{
 			Compression: "zstd", RequiredAcks: -1, MaxRequestSize: 5_000_020,

@@ -108,8 +108,14 @@ func listOrNone(names []string) string { return cmp.Or(strings.Join(names, ", ")
 
 func (s KafkaSecurity) describe() string {
 	parts := []string{"not encrypted"}
-	if s.TLS {
+	switch {
+	case s.TLS && s.AnyCertificate:
+		parts = []string{"TLS trusting any certificate"}
+	case s.TLS:
 		parts = []string{"TLS trusting " + cmp.Or(s.CAFile, "the system's authorities")}
+		if s.AnyHostName {
+			parts = append(parts, "for any host name")
+		}
 	}
 	if s.CertificateFile != "" {
 		parts = append(parts, "client certificate "+s.CertificateFile)

@@ -24,6 +24,7 @@ func (l *loader) resolveKafka(given *kafkaSection, k *Kafka) {
 	// Both clients dial the same listeners, so one security block can serve both.
 	if !given.Producer.saysSecurity() {
 		k.Producer.Security = k.Consumer.Security
+		l.resolveVerification(&given.Producer, "kafka.producerParams.", &k.Producer.Security)
 	}
 	if len(l.ignoredProperties) > 0 {
 		l.warn("kafka", "these librdkafka properties are ignored: "+strings.Join(l.ignoredProperties, ", "))
@@ -90,6 +91,22 @@ func (l *loader) resolveTLS(given *clientSection, prefix string, security *Kafka
 	}
 	security.CertificateFile = readable("ssl.certificate.location", given.Certificate)
 	security.KeyFile = readable("ssl.key.location", given.Key)
+	l.resolveVerification(given, prefix, security)
+}
+
+// resolveVerification changes only what the properties state.
+func (l *loader) resolveVerification(given *clientSection, prefix string, security *KafkaSecurity) {
+	if !security.TLS {
+		return
+	}
+	if given.HostCheck != "" {
+		security.AnyHostName = given.HostCheck == "none"
+	}
+	if given.Verify != nil {
+		if security.AnyCertificate = !*given.Verify; security.AnyCertificate {
+			l.warn(prefix+"enable.ssl.certificate.verification", "is false, so any server can pass for a broker")
+		}
+	}
 }
 
 func (l *loader) resolveSASL(given *clientSection, prefix string, security *KafkaSecurity) {

@@ -82,6 +82,8 @@ type clientSection struct {
 	CA          string       `key:"ssl.ca.location"`
 	Certificate string       `key:"ssl.certificate.location" validate:"required_with=Key"`
 	Key         string       `key:"ssl.key.location" validate:"required_with=Certificate"`
+	HostCheck   word         `key:"ssl.endpoint.identification.algorithm" validate:"omitempty,oneof=https none"`
+	Verify      *bool        `key:"enable.ssl.certificate.verification"`
 	Mechanism   word         `key:"sasl.mechanism" validate:"omitempty,oneof=plain scram-sha-256 scram-sha-512"`
 	Mechanisms  word         `key:"sasl.mechanisms" validate:"omitempty,oneof=plain scram-sha-256 scram-sha-512"`
 	Username    string       `key:"sasl.username"`
@@ -93,7 +95,7 @@ type clientSection struct {
 }
 
 type processorSection struct {
-	Mode          *word         `key:"mode" validate:"omitnil,oneof=ingestion dr"`
+	Mode          *word         `key:"mode" validate:"omitnil,mode"`
 	Topic         string        `key:"topic" validate:"required,topic"`
 	GroupID       string        `key:"groupId" validate:"required"`
 	FeedbackTopic string        `key:"feedbackTopic" validate:"omitempty,topic"`

@@ -13,12 +13,16 @@ import (
 	"time"
 
 	"github.com/go-playground/validator/v10"
+
+	"mongo-processor/mode"
 )
 
 const (
 	topicRule = "must be a legal Kafka name: 1 to 249 letters, digits, dots, underscores or hyphens"
 	hostsRule = "must be host:port, or several separated by commas, with ports from 1 to 65535"
 )
+
+var modeRule = "must be one of " + strings.Join(mode.Names(), ", ")
 
 // rule is a validation tag of our own.
 type rule struct {
@@ -27,6 +31,7 @@ type rule struct {
 }
 
 var rules = map[string]rule{
+	"mode":     {onText(func(name string) bool { return slices.Contains(mode.Names(), name) }), modeRule},
 	"topic":    {onText(isTopicName), topicRule},
 	"database": {onText(isDatabaseName), databaseRule},
 	"interval": {onText(promDuration.MatchString), "must be a Prometheus duration, such as 30s or 5m"},

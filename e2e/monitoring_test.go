@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -107,17 +108,18 @@ func TestMetricsAndTheMetricsTopicCountEachEntryOnce(t *testing.T) {
 	s := newSite(t, 1)
 	counts := s.topic.NewTopic(t, 1)
 	s.patch(`{"metrics": {"topic": ` + s.quote(counts.Name) + `}}`)
-	s.send(0, photo("a", 1).Put(), photo("a", 1).Put(), photo("b", 1).Put(), photo("b", 1).Delete(), []byte("not JSON"), lateObject("a", 1).Put())
+	s.send(0, photo("a", 1).Put(), photo("a", 1).Put(), photo("b", 1).Put(), photo("b", 1).Delete(), []byte("not JSON"), lateObject("a", 1).Put(),
+		[]byte(`{"type": "put", "bucket": "photos", "key": "c", "value": "[]"}`))
 	worker, probes := s.startProbed()
 	for series, want := range map[string]float64{
-		pulledTotal: 6, writtenTotal: 2,
+		pulledTotal: 7, writtenTotal: 2,
 		`s3_ingestion_mongo_processed_elapsed_seconds_count{status="success"}`: 4,
 		`s3_ingestion_mongo_processed_elapsed_seconds_count{status="error"}`:   2,
 		`s3_circuit_breaker{type="mongo_queue_processor"}`:                     0,
 		`mongo_processor_entries_total{outcome="duplicate"}`:                   1,
 		`mongo_processor_entries_total{outcome="deleted"}`:                     1,
-		`mongo_processor_entries_total{outcome="parked"}`:                      2,
-		"mongo_processor_parked_entries":                                       1,
+		`mongo_processor_entries_total{outcome="parked"}`:                      3,
+		"mongo_processor_parked_entries":                                       2,
 		"mongo_processor_waiting_entries":                                      1,
 		"mongo_processor_owned_partitions":                                     1,
 		"mongo_processor_ready":                                                1,
@@ -125,9 +127,13 @@ func TestMetricsAndTheMetricsTopicCountEachEntryOnce(t *testing.T) {
 	} {
 		probes.await(series, want)
 	}
+	s.addBucket("late")
+	probes.await(`s3_ingestion_mongo_processed_elapsed_seconds_count{status="success"}`, 5)
+	probes.await(`s3_ingestion_mongo_processed_elapsed_seconds_count{status="error"}`, 2)
+	probes.await(writtenTotal, 3)
 	stopCleanly(t, worker)
 
-	ops := 0
+	ops := map[string]int{}
 	for _, record := range counts.Consume(t, int(counts.EndOffsets(t)[0])) {
 		var count struct {
 			Timestamp             int64
@@ -135,12 +141,13 @@ func TestMetricsAndTheMetricsTopicCountEachEntryOnce(t *testing.T) {
 			Extension, Type, Site string
 		}
 		s.check(json.Unmarshal(record.Value, &count))
-		if ops += count.Ops; record.Key != nil || count.Timestamp == 0 || count.Extension != "ingestion" || count.Type != "completed" || count.Site != sample.Ingested {
+		if ops[count.Type] += count.Ops; record.Key != nil || count.Timestamp == 0 || count.Extension != "ingestion" || count.Site != sample.Ingested {
 			t.Errorf("the metrics topic has %s", record.Value)
 		}
 	}
-	if ops != 4 {
-		t.Errorf("the metrics topic counts %d entries, want 4", ops)
+	// The duplicate and the entry with no metadata stop being pending; what is not JSON has no location.
+	if want := map[string]int{"completed": 4, "pendingOnly": -2}; !maps.Equal(ops, want) {
+		t.Errorf("the metrics topic counts %v, want %v", ops, want)
 	}
 }
 

@@ -38,7 +38,7 @@ func TestStatusFollowsASinkFromBeforeItsFirstRunToTheLossOfKafka(t *testing.T) {
 		retention, err := position.ReadRetention(t.Context(), s.topic.Client, s.topic.Name)
 		return err == nil && retention.Time == 20*time.Hour
 	})
-	wantText(t, verdictOf(s.run(0, "status")), "Caught up")
+	wantText(t, verdictOf(s.run(0, "status")), "Caught up, but the sink is empty, and the source has never sent an entry.")
 	s.topic.Produce(t,
 		&kgo.Record{Value: photo("old", 0).Put(), Timestamp: time.Now().Add(-2 * time.Hour)},
 		&kgo.Record{Value: photo("newer", 0).Put(), Timestamp: time.Now().Add(-time.Hour)})
@@ -61,6 +61,7 @@ func TestStatusFollowsASinkFromBeforeItsFirstRunToTheLossOfKafka(t *testing.T) {
 	if p := report.Partitions[0]; *p.Checkpoint != 2 || *p.GroupOffset != 2 || *p.LagSeconds != 0 || int(*report.NewestAppliedAge/3600) != 1 {
 		t.Errorf("once caught up: %s", marshal(t, report))
 	}
+	wantText(t, report.Verdict, "Caught up, but the source has been silent for 1h")
 	wantText(t, report.Partitions[0].Owner, fmt.Sprint("pid ", worker.PID()))
 
 	s.send(1, []byte("not JSON"), sample.Object{Bucket: "late", Name: "cat"}.Put())

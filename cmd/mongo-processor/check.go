@@ -2,15 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
-	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/ops/check"
 	"mongo-processor/internal/terminal"
 )
 
@@ -31,12 +29,12 @@ func newCheckCommand(a *app) *cobra.Command {
 }
 
 func (a *app) check(ctx context.Context, connect bool) error {
-	cfg, err := a.load(config.NeedAll)
+	cfg, err := a.load(config.NeedAll | config.NeedSourceIfGiven)
 	if err != nil {
 		return err
 	}
-	if err := checkKafkaFiles(cfg); err != nil {
-		return err
+	if err := kafka.CheckFiles(cfg.Kafka); err != nil {
+		return usageError{err}
 	}
 	if err := cfg.Describe(a.stdout); err != nil {
 		return err
@@ -47,72 +45,12 @@ func (a *app) check(ctx context.Context, connect bool) error {
 	if !connect {
 		return nil
 	}
-	// Both at once, so that two silent hosts take no longer than one.
-	var kafkaReport string
-	kafkaFault := make(chan error)
-	go func() {
-		var err error
-		kafkaReport, err = tryKafka(ctx, cfg)
-		kafkaFault <- err
-	}()
-	sinkReport, sinkFault := a.trySink(ctx, cfg)
-	err = errors.Join(<-kafkaFault, sinkFault)
-	for _, report := range []string{kafkaReport, sinkReport} {
-		if report != "" {
-			fmt.Fprintln(a.stdout, "# "+terminal.Message(report))
-		}
+	findings, err := check.Connect(ctx, cfg)
+	for _, warning := range findings.Warnings {
+		a.warnf("%s", warning)
+	}
+	for _, reached := range findings.Reached {
+		fmt.Fprintln(a.stdout, "# "+terminal.Message(reached))
 	}
 	return err
-}
-
-func tryKafka(ctx context.Context, cfg *config.Config) (string, error) {
-	client, err := connectKafka(cfg)
-	if err != nil {
-		return "", err
-	}
-	defer client.Close()
-	topic, err := kafka.Topic(ctx, client, cfg.Topic)
-	if err != nil {
-		return "", err
-	}
-	if _, err := position.ReadCommits(ctx, client, cfg.GroupID, cfg.Topic); err != nil {
-		return "", err
-	}
-	report := fmt.Sprintf("Kafka is reachable: topic %q has %s", cfg.Topic, terminal.Plural(len(topic.Partitions), "partition", "partitions"))
-	return report, tryProducer(ctx, cfg)
-}
-
-// tryProducer looks for the topics that run writes to, with the producer's own credentials.
-func tryProducer(ctx context.Context, cfg *config.Config) error {
-	asProducer := *cfg
-	asProducer.Kafka.Consumer = cfg.Kafka.Producer
-	client, err := connectKafka(&asProducer)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	var faults []error
-	for _, name := range []string{cfg.FeedbackTopic, cfg.MetricsTopic} {
-		if name != "" {
-			_, err := kafka.Topic(ctx, client, name)
-			faults = append(faults, err)
-		}
-	}
-	return errors.Join(faults...)
-}
-
-func (a *app) trySink(ctx context.Context, cfg *config.Config) (string, error) {
-	s, err := connectSink(ctx, cfg)
-	if err != nil {
-		return "", err
-	}
-	defer s.Close()
-	if s.Standalone {
-		a.warnf("%s", sink.StandaloneWarning)
-	}
-	buckets, err := s.DB.Collection(sink.Metastore).EstimatedDocumentCount(ctx)
-	if err != nil {
-		return "", fmt.Errorf("count the bucket records: %s", sink.Cause(err))
-	}
-	return fmt.Sprintf("MongoDB is reachable: database %q has %s", cfg.MongoDB.Database, terminal.Plural(buckets, "bucket record", "bucket records")), nil
 }

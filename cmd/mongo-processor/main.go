@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
+	_ "time/tzdata" // The image has no zone files.
 )
 
 // echoWithin is how soon a repeat is taken for the same signal: timeout(1)
@@ -16,6 +18,10 @@ import (
 const echoWithin = 100 * time.Millisecond
 
 func main() {
+	// Go takes a zone that it does not know for UTC, which would shift a rollback's time.
+	if zone := strings.TrimPrefix(os.Getenv("TZ"), ":"); zone != "" && !strings.HasPrefix(zone, "UTC") && time.Local.String() == "UTC" {
+		fmt.Fprintf(os.Stderr, "warning: TZ is %q, which is not a time zone such as Europe/Paris; times are in UTC\n", zone)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

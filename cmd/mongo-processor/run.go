@@ -41,8 +41,8 @@ func (a *app) run(ctx context.Context, untilCaughtUp bool) error {
 	if err != nil {
 		return err
 	}
-	if err := checkKafkaFiles(cfg); err != nil {
-		return err
+	if err := kafka.CheckFiles(cfg.Kafka); err != nil {
+		return usageError{err}
 	}
 	tuneMemory(cfg.Batch)
 	log, measured := logging.New(a.stdout, cfg.LogLevel.String()), metrics.New()
@@ -72,18 +72,6 @@ func (a *app) run(ctx context.Context, untilCaughtUp bool) error {
 		return err
 	}
 	log.Info("stopped")
-	return nil
-}
-
-// checkKafkaFiles reads the certificates and keys, without touching the network.
-func checkKafkaFiles(cfg *config.Config) error {
-	_, err := kafka.ConsumerOptions(cfg.Kafka)
-	if err == nil {
-		_, err = kafka.ProducerOptions(cfg.Kafka)
-	}
-	if err != nil {
-		return usageError{err}
-	}
 	return nil
 }
 

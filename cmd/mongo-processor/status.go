@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +34,7 @@ parked or waiting; 1 MongoDB cannot be read.`,
 			if !ok && maxLag != "0" {
 				return usagef("--max-lag: %q is not a duration such as 30s, 5m or 0", maxLag)
 			}
-			return a.status(command.Context(), limit, remote, asJSON)
+			return a.status(command.Context(), status.Options{MaxLag: limit, CountRemote: remote}, asJSON)
 		},
 	}
 	command.Flags().StringVar(&maxLag, "max-lag", "30s", "the greatest age of an unapplied entry, a `DURATION`, that counts as caught up; 0 allows none")
@@ -44,9 +43,9 @@ parked or waiting; 1 MongoDB cannot be read.`,
 	return command
 }
 
-func (a *app) status(ctx context.Context, maxLag time.Duration, countRemote, asJSON bool) error {
+func (a *app) status(ctx context.Context, options status.Options, asJSON bool) error {
 	needs := config.NeedSink | config.NeedNames | config.NeedKafka
-	if countRemote {
+	if options.CountRemote {
 		needs |= config.NeedPipeline
 	}
 	cfg, err := a.load(needs)
@@ -64,22 +63,15 @@ func (a *app) status(ctx context.Context, maxLag time.Duration, countRemote, asJ
 	}
 	defer s.Close()
 
-	// The long count comes first, so that the verdict is fresh when it is printed.
-	var remote *status.Remote
-	if countRemote {
-		progress := terminal.NewProgress(a.stderr)
-		remote, err = status.CountRemote(ctx, s, cfg.Locations, func(documents int) {
-			progress.Update("counting remote versions: %s documents read", terminal.Count(documents))
-		})
-		if progress.Clear(); err != nil {
-			return err
-		}
+	progress := terminal.NewProgress(a.stderr)
+	options.Progress = func(documents int) {
+		progress.Update("counting remote versions: %s documents read", terminal.Count(documents))
 	}
-	report, err := status.Read(ctx, client, s, cfg.GroupID, cfg.Topic, maxLag)
-	if err != nil {
+	report, err := status.Survey(ctx, client, s, cfg, options)
+	if progress.Clear(); err != nil {
 		return err
 	}
-	if report.Remote = remote; asJSON {
+	if asJSON {
 		err = a.printJSON(report)
 	} else {
 		err = report.Print(a.stdout)

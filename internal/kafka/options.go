@@ -3,12 +3,8 @@
 package kafka
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -39,6 +35,15 @@ func ConsumerOptions(k config.Kafka) ([]kgo.Opt, error) {
 		opts = append(opts, kgo.Rack(k.Site))
 	}
 	return opts, nil
+}
+
+// CheckFiles reads both clients' certificates and keys, without touching the network.
+func CheckFiles(k config.Kafka) error {
+	if _, err := ConsumerOptions(k); err != nil {
+		return err
+	}
+	_, err := ProducerOptions(k)
+	return err
 }
 
 // GroupOptions returns what a member of the group adds to ConsumerOptions.
@@ -111,49 +116,6 @@ func connectionOptions(k config.Kafka, client config.KafkaClient) ([]kgo.Opt, er
 		opts = append(opts, kgo.SASL(&watchedMechanism{Mechanism: mechanism, user: client.Security.Username}))
 	}
 	return opts, nil
-}
-
-func loadTLS(security config.KafkaSecurity) (*tls.Config, error) {
-	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
-	if security.CAFile != "" {
-		pool, err := loadAuthorities(security.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("load Kafka's ssl.ca.location: %w", err)
-		}
-		tlsConfig.RootCAs = pool
-	}
-	if security.CertificateFile != "" {
-		pair, err := tls.LoadX509KeyPair(security.CertificateFile, security.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("load Kafka's client certificate %s and its unencrypted key %s: %w", security.CertificateFile, security.KeyFile, err)
-		}
-		tlsConfig.Certificates = []tls.Certificate{pair}
-	}
-	return tlsConfig, nil
-}
-
-// loadAuthorities reads a PEM file or, as librdkafka does, a directory of them.
-func loadAuthorities(path string) (*x509.CertPool, error) {
-	files := []string{path}
-	if entries, err := os.ReadDir(path); err == nil {
-		files = nil
-		for _, entry := range entries {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-	}
-	pool, found := x509.NewCertPool(), false
-	for _, file := range files {
-		pem, err := os.ReadFile(file)
-		// A directory may hold others, as a mounted Kubernetes secret does.
-		if err != nil && file == path {
-			return nil, err
-		}
-		found = pool.AppendCertsFromPEM(pem) || found
-	}
-	if !found {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return pool, nil
 }
 
 func saslMechanism(security config.KafkaSecurity) (sasl.Mechanism, error) {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -154,11 +155,14 @@ func explain(err error, client *kgo.Client, loginBegan bool) (certain bool, _ er
 	}
 	op, _ := errors.AsType[*net.OpError](err)
 	untrusted, _ := errors.AsType[*tls.CertificateVerificationError](err)
+	misnamed, otherHost := errors.AsType[x509.HostnameError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	hungUp := errors.Is(err, io.EOF)
 	usesTLS, _ := client.OptValue(kgo.DialTLS).(bool)
 
 	switch {
+	case otherHost:
+		return true, refused(client, fmt.Sprintf("the broker's certificate is for another host (%v); use a name that it lists, or set ssl.endpoint.identification.algorithm to none", misnamed))
 	case untrusted != nil:
 		return true, refused(client, fmt.Sprintf("the broker's certificate is not trusted (%v); check ssl.ca.location", untrusted.Err))
 	case op != nil && op.Op == "remote error" && !strings.Contains(op.Err.Error(), "internal error"):

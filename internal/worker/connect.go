@@ -29,6 +29,7 @@ const (
 // connect waits for both ends. It fails only for what waiting will not mend.
 // The Kafka clients live until clients ends, and onKafka is called once Kafka has answered.
 func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
+	w.metrics.ObserveBreakerErrors(w.breaker.Errors)
 	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
 	if err != nil {
 		return err
@@ -43,6 +44,7 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 			return err
 		})
 		if err == nil {
+			w.readRetention(bothCtx) // here, so that even the shortest run warns
 			onKafka()
 		}
 		return err

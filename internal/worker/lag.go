@@ -25,8 +25,8 @@ type lag struct {
 	// last is the backlog while no partition is claimed: first the one that was
 	// given up, then the whole group's. So the lag grows through an outage or a pause.
 	last atomic.Pointer[backlog]
-	// retention is the topic's, as a time.Duration, or 0 if there is none or it is unknown.
-	retention atomic.Int64
+	// retention is the topic's, or nil while it is unknown.
+	retention atomic.Pointer[position.Retention]
 
 	// oldest is the time of the oldest record at these offsets. Only measureGroup uses them.
 	oldest  time.Time
@@ -55,8 +55,8 @@ func (w *Worker) measureLag() metrics.Lag {
 	}
 	age := max(0, time.Since(b.oldest))
 	measured := metrics.Lag{Seconds: age.Seconds(), Entries: b.entries}
-	if retention := w.lag.retention.Load(); retention > 0 {
-		measured.RetentionUsed = min(1, float64(age)/float64(retention))
+	if retention := w.lag.retention.Load(); retention != nil && retention.Time > 0 {
+		measured.RetentionUsed = min(1, float64(age)/float64(retention.Time))
 	}
 	return measured
 }

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -12,7 +11,6 @@ import (
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/processor"
 )
 
 // lane runs one transaction at a time.
@@ -156,60 +154,4 @@ func (l *lane) pauseAfter(entries int, err error) time.Duration {
 	}
 	l.log.Debug("trying a batch again", "entries", entries, "error", sink.Cause(err))
 	return wait
-}
-
-// report counts and logs a committed batch.
-func (l *lane) report(j *job, b batch.Batch, applied batch.Applied, took time.Duration) {
-	l.metrics.Batch(len(b.Items), took)
-	now, next := time.Now(), 0
-	for _, s := range j.shares {
-		for _, r := range s.records {
-			if !r.Record.Attrs.IsControl() {
-				l.metrics.Processed(string(applied.Results[next].Outcome), now.Sub(r.pulled))
-				next++
-			}
-		}
-	}
-	for _, advance := range b.Advances {
-		if !advance.To.RecordTime.IsZero() {
-			l.metrics.SetLastApplied(advance.To.RecordTime)
-		}
-	}
-
-	sites := map[string]int{}
-	parkedCount, firstParked := 0, 0
-	verbose := l.log.Enabled(l.working, slog.LevelDebug)
-	for i, item := range b.Items {
-		result := &applied.Results[i]
-		if item.Record == nil {
-			continue
-		}
-		if verbose {
-			l.log.Debug(string(result.Outcome), "partition", item.Record.Partition, "offset", item.Record.Offset,
-				"bucket", result.Address.Bucket, "key", result.Address.Name, "reason", result.Reason)
-		}
-		switch {
-		case errors.Is(result.Err, parked.ErrQueued):
-			l.queue.wantDrain()
-		case result.Outcome == processor.Parked:
-			if parkedCount++; parkedCount == 1 {
-				firstParked = i
-			}
-		case result.Bucket != nil:
-			sites[result.Bucket.Location]++
-			if item.Parked != nil {
-				l.metrics.Released(string(result.Outcome))
-			}
-		}
-	}
-	if parkedCount > 0 {
-		first := b.Items[firstParked].Record
-		l.parkings.Failed(`entries were parked; see "mongo-processor parked list"`, "entries", parkedCount,
-			"partition", first.Partition, "offset", first.Offset, "error", applied.Results[firstParked].Reason)
-	}
-	if l.sites != nil {
-		for site, count := range sites {
-			l.sites.Add(site, count)
-		}
-	}
 }

@@ -233,7 +233,13 @@ func (m *member) sortFetchError(partition int32, err error) error {
 		return fmt.Errorf("another worker has joined with group.instance.id %q; give each its own: %w", m.cfg.Kafka.Consumer.InstanceID, err)
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		m.refusedUntil.Store(time.Now().Add(m.cfg.Backoff.Min + 4*fetchWait).UnixNano())
-	case !m.everJoined.Load() && (errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.InvalidSessionTimeout) || errors.Is(err, kerr.InconsistentGroupProtocol)):
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
+		err = fmt.Errorf(`cannot join group %q: its other members share no balancer with this worker, which offers only "range". `+
+			`Stop them, add range to their partition.assignment.strategy, or use another groupId`, m.cfg.GroupID)
+		if !m.everJoined.Load() {
+			return err
+		}
+	case !m.everJoined.Load() && (errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.InvalidSessionTimeout)):
 		return fmt.Errorf("%w: cannot join group %q: %w", kafka.ErrRefused, m.cfg.GroupID, err)
 	}
 	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {

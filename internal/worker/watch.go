@@ -136,15 +136,11 @@ func (w *Worker) count(ctx context.Context) error {
 
 // watchKafka keeps the lag and readiness current, and notices a topic that was replaced.
 func (w *Worker) watchKafka(ctx context.Context) {
-	var nextRetention time.Time
+	nextRetention := time.Now().Add(retentionPoll)
 	for unclaimed := 0; ; {
 		if time.Now().After(nextRetention) {
 			nextRetention = time.Now().Add(retentionPoll)
-			if retention, err := position.ReadRetention(ctx, w.admin, w.cfg.Topic); err == nil {
-				w.lag.retention.Store(int64(retention.Time))
-			} else {
-				w.log.Debug("the topic's retention is unknown", "error", err.Error())
-			}
+			w.readRetention(ctx)
 		}
 		if batch.Sleep(ctx, kafkaPoll) != nil {
 			return
@@ -170,6 +166,18 @@ func (w *Worker) watchKafka(ctx context.Context) {
 		default:
 			a.queue.noteEnds(topic.Logs, asked)
 		}
+	}
+}
+
+// readRetention also warns of a topic that has become compacted.
+func (w *Worker) readRetention(ctx context.Context) {
+	retention, err := position.ReadRetention(ctx, w.admin, w.cfg.Topic)
+	if err != nil {
+		w.log.Debug("the topic's retention is unknown", "error", err.Error())
+		return
+	}
+	if before := w.lag.retention.Swap(&retention); retention.Compacted && (before == nil || !before.Compacted) {
+		w.log.Warn(position.CompactedWarning, "topic", w.cfg.Topic)
 	}
 }
 

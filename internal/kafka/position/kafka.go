@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -52,10 +53,11 @@ func ReadTopic(ctx context.Context, client *kgo.Client, name string) (Topic, err
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
 	admin := kadm.NewClient(client)
-	// In this order, so that a log that moves meanwhile still has Start <= Stable <= End.
+	// Stable is asked last: asked before End, it would fall short of it whenever a
+	// record arrived in between, as if a transaction were open.
 	var lists [3]kadm.ListedOffsets
 	for i, list := range []func(context.Context, ...string) (kadm.ListedOffsets, error){
-		admin.ListStartOffsets, admin.ListCommittedOffsets, admin.ListEndOffsets,
+		admin.ListStartOffsets, admin.ListEndOffsets, admin.ListCommittedOffsets,
 	} {
 		if lists[i], err = list(ctx, name); err == nil {
 			err = lists[i].Error()
@@ -66,10 +68,10 @@ func ReadTopic(ctx context.Context, client *kgo.Client, name string) (Topic, err
 	}
 	for _, partition := range info.Partitions {
 		start, hasStart := lists[0].Lookup(name, partition)
-		stable, hasStable := lists[1].Lookup(name, partition)
-		end, hasEnd := lists[2].Lookup(name, partition)
+		end, hasEnd := lists[1].Lookup(name, partition)
+		stable, hasStable := lists[2].Lookup(name, partition)
 		if hasStart && hasStable && hasEnd { // else it is too new for the client's metadata
-			topic.Logs[partition] = Log{Start: start.Offset, Stable: stable.Offset, End: end.Offset}
+			topic.Logs[partition] = Log{Start: start.Offset, Stable: stable.Offset, End: max(end.Offset, stable.Offset)}
 		}
 	}
 	return topic, nil
@@ -111,7 +113,12 @@ type Retention struct {
 	Time time.Duration
 	// Bytes is for each partition.
 	Bytes int64
+	// Compacted means that the brokers also drop a record once a later one has its key.
+	Compacted bool
 }
+
+// CompactedWarning is for the operator of a topic that is Compacted.
+const CompactedWarning = "the topic is compacted: Kafka can drop an entry before it is applied, and nothing would show it; set its cleanup.policy to delete"
 
 // ReadRetention needs the DescribeConfigs ACL, which consuming does not.
 func ReadRetention(ctx context.Context, client *kgo.Client, topic string) (Retention, error) {
@@ -129,6 +136,8 @@ func ReadRetention(ctx context.Context, client *kgo.Client, topic string) (Reten
 	for _, setting := range resource.Configs {
 		n, _ := strconv.ParseInt(setting.MaybeValue(), 10, 64)
 		switch {
+		case setting.Key == "cleanup.policy":
+			retention.Compacted = strings.Contains(setting.MaybeValue(), "compact")
 		case n <= 0:
 		case setting.Key == "retention.ms" && n < int64(time.Duration(1<<62)/time.Millisecond):
 			retention.Time = time.Duration(n) * time.Millisecond

@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/store/sink"
 )
 
@@ -24,11 +23,11 @@ type KafkaError struct{ error }
 func (e KafkaError) Unwrap() error { return e.error }
 
 // ReadSnapshot reads both ends, for a command. It is right beside running
-// workers: in this order, their progress cannot look like a restored sink or a
-// log that was cut back.
+// workers: in this order, their progress cannot look like a restored sink, a
+// log that was cut back, or one that lost entries before they were applied.
 func ReadSnapshot(ctx context.Context, client *kgo.Client, s *sink.Sink, group, topic string) (snapshot Snapshot, err error) {
-	// This names an outage sooner and better than the requests that follow.
-	if _, err := kafka.Topic(ctx, client, topic); err != nil {
+	before, err := ReadTopic(ctx, client, topic)
+	if err != nil {
 		return Snapshot{}, KafkaError{err}
 	}
 	if snapshot.Commits, err = ReadCommits(ctx, client, group, topic); err != nil {
@@ -43,6 +42,12 @@ func ReadSnapshot(ctx context.Context, client *kgo.Client, s *sink.Sink, group, 
 	}
 	if snapshot.Topic, err = ReadTopic(ctx, client, topic); err != nil {
 		return Snapshot{}, KafkaError{err}
+	}
+	for partition, log := range snapshot.Topic.Logs {
+		if earlier, existed := before.Logs[partition]; existed && before.ID == snapshot.Topic.ID {
+			log.Start = min(log.Start, earlier.Start)
+			snapshot.Topic.Logs[partition] = log
+		}
 	}
 	return snapshot, nil
 }

@@ -29,6 +29,22 @@ type report struct {
 	Site      string `json:"site"`
 }
 
+// series is what one record counts.
+type series struct {
+	site string
+	// completed is false for entries that only stop being pending.
+	completed bool
+}
+
+func (s series) report(ops int, at time.Time) report {
+	r := report{Timestamp: at.UnixMilli(), Ops: ops, Extension: "ingestion", Type: "completed", Site: s.site}
+	if !s.completed {
+		// Zenko adds these ops to the pending count. Backbeat sends them positive, and so raises what it means to lower.
+		r.Type, r.Ops = "pendingOnly", -ops
+	}
+	return r
+}
+
 // Publisher adds up entries by location and publishes the sums.
 type Publisher struct {
 	client   *kgo.Client
@@ -38,7 +54,7 @@ type Publisher struct {
 	failure  *logging.Throttle
 
 	mu      sync.Mutex
-	counts  map[string]int // by site, not yet given to the client
+	counts  map[series]int // not yet given to the client
 	sending int            // ops that the client holds
 	settled chan struct{}  // signalled when sending falls to 0
 }
@@ -52,24 +68,29 @@ func New(client *kgo.Client, topic string, log *slog.Logger) *Publisher {
 		interval: publishInterval,
 		log:      log,
 		failure:  logging.NewThrottle(log, slog.LevelWarn),
-		counts:   map[string]int{},
+		counts:   map[series]int{},
 		settled:  make(chan struct{}, 1),
 	}
 }
 
-// Add counts ops entries for a location; those with no location are left out.
-// It never waits for Kafka, and is safe for concurrent use.
-func (p *Publisher) Add(site string, ops int) {
-	if site == "" || ops <= 0 {
+// Completed counts entries that changed the sink; those with no location are left
+// out. It never waits for Kafka, and is safe for concurrent use.
+func (p *Publisher) Completed(site string, ops int) { p.add(series{site, true}, ops) }
+
+// Dismissed is Completed for entries that changed nothing, and are no longer pending either.
+func (p *Publisher) Dismissed(site string, ops int) { p.add(series{site, false}, ops) }
+
+func (p *Publisher) add(s series, ops int) {
+	if s.site == "" || ops <= 0 {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.counts[site] += ops
+	p.counts[s] += ops
 }
 
 // Run publishes every 5 s, and once more when ctx ends, which should therefore
-// be after the last Add. Counts that Kafka refuses go into the next record.
+// be after the last count. Counts that Kafka refuses go into the next record.
 func (p *Publisher) Run(ctx context.Context) {
 	// Records that are on their way must outlive ctx.
 	produceCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
@@ -96,29 +117,29 @@ func (p *Publisher) Run(ctx context.Context) {
 func (p *Publisher) publish(ctx context.Context) {
 	p.mu.Lock()
 	counts := p.counts
-	p.counts = map[string]int{}
+	p.counts = map[series]int{}
 	for _, ops := range counts {
 		p.sending += ops
 	}
 	p.mu.Unlock()
 
-	now := time.Now().UnixMilli()
-	for site, ops := range counts {
-		value, err := json.Marshal(report{Timestamp: now, Ops: ops, Extension: "ingestion", Type: "completed", Site: site})
+	now := time.Now()
+	for s, ops := range counts {
+		value, err := json.Marshal(s.report(ops, now))
 		if err != nil {
-			p.settle(site, ops, err)
+			p.noteResult(s, ops, err)
 			continue
 		}
 		p.client.TryProduce(ctx, &kgo.Record{Topic: p.topic, Value: value}, func(_ *kgo.Record, err error) {
 			if ctx.Err() == nil {
-				p.settle(site, ops, err)
+				p.noteResult(s, ops, err)
 			}
 		})
 	}
 }
 
-// settle takes the result of one record.
-func (p *Publisher) settle(site string, ops int, err error) {
+// noteResult takes the result of one record.
+func (p *Publisher) noteResult(s series, ops int, err error) {
 	if err != nil {
 		p.failure.Failed("cannot publish to the metrics topic; the counts are kept", "error", err)
 	} else {
@@ -128,7 +149,7 @@ func (p *Publisher) settle(site string, ops int, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
-		p.counts[site] += ops
+		p.counts[s] += ops
 	}
 	if p.sending -= ops; p.sending == 0 {
 		select {

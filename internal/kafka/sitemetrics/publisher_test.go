@@ -77,21 +77,21 @@ func wantRecords(t *testing.T, p *Publisher, want map[string]int) {
 func TestEachLocationThatHadEntriesGetsOneRecordARound(t *testing.T) {
 	p, _ := newPublisher(t, io.Discard)
 	p.interval = 10 * time.Millisecond
-	p.Add("paris", 2)
-	p.Add("paris", 3)
-	p.Add(`"oslo"`, 1)
-	p.Add("idle", 0)
-	p.Add("", 4)
+	p.Completed("paris", 2)
+	p.Completed("paris", 3)
+	p.Completed(`"oslo"`, 1)
+	p.Completed("idle", 0)
+	p.Completed("", 4)
 	defer start(t, p)()
 	wantRecords(t, p, map[string]int{"paris": 5, `"oslo"`: 1})
-	p.Add("paris", 7)
+	p.Completed("paris", 7)
 	wantRecords(t, p, map[string]int{"paris": 7})
 }
 
 func TestTheLastCountsArePublishedAtShutdown(t *testing.T) {
 	p, _ := newPublisher(t, io.Discard)
 	stop := start(t, p)
-	p.Add("paris", 2)
+	p.Completed("paris", 2)
 	stop()
 	if sending, kept := p.undelivered(); sending+kept > 0 {
 		t.Errorf("Run returned with %d ops on their way and %d kept", sending, kept)
@@ -104,7 +104,7 @@ func TestRefusedCountsGoIntoTheNextRecord(t *testing.T) {
 	p, cluster := newPublisher(t, &log)
 	p.interval = 10 * time.Millisecond
 	cluster.ControlKey(int16(kmsg.Produce), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		p.Add("paris", 3)
+		p.Completed("paris", 3)
 		request := r.(*kmsg.ProduceRequest)
 		response := request.ResponseKind().(*kmsg.ProduceResponse)
 		response.Topics = []kmsg.ProduceResponseTopic{{
@@ -113,7 +113,7 @@ func TestRefusedCountsGoIntoTheNextRecord(t *testing.T) {
 		}}
 		return response, nil, true
 	})
-	p.Add("paris", 2)
+	p.Completed("paris", 2)
 	stop := start(t, p)
 	wantRecords(t, p, map[string]int{"paris": 5})
 	stop()
@@ -130,7 +130,7 @@ func TestShutdownDoesNotWaitForAKafkaThatNeverAnswers(t *testing.T) {
 		cluster.KeepControl()
 		return nil, nil, true
 	})
-	p.Add("paris", 2)
+	p.Completed("paris", 2)
 	start(t, p)()
 	if !strings.Contains(log.String(), "did not reach") || !strings.Contains(log.String(), `"ops":2`) {
 		t.Errorf("logged %s", &log)

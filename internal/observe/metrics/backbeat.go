@@ -17,7 +17,7 @@ type backbeatMetrics struct {
 func newBackbeatMetrics(factory promauto.Factory) backbeatMetrics {
 	elapsed := factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "s3_ingestion_mongo_processed_elapsed_seconds",
-		Help:    "Time from reading each entry to its durable outcome; the status is error if it was parked.",
+		Help:    "Time from reading each entry to its durable outcome; the status is error if it was parked for an operator.",
 		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 1, 5, 10},
 	}, []string{"status"})
 	return backbeatMetrics{

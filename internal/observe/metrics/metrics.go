@@ -1,4 +1,4 @@
-// Package metrics holds the worker's Prometheus metrics: the four that Zenko's
+// Package metrics holds the worker's Prometheus metrics: those that Zenko's
 // dashboards and alerts query, and our own. None is labelled by bucket or key,
 // since those have no bound.
 package metrics
@@ -49,6 +49,7 @@ type Metrics struct {
 	partitions      prometheus.Gauge
 	paused, ready   prometheus.Gauge
 	lastAppliedMs   atomic.Int64
+	breakerErrors   atomic.Pointer[func() int]
 }
 
 // New returns metrics on a registry of their own, with those of the Go runtime
@@ -93,6 +94,15 @@ func New() *Metrics {
 		Name: prefix + "last_applied_timestamp_seconds",
 		Help: "Kafka timestamp of the newest entry that this worker has applied; 0 before the first.",
 	}, func() float64 { return float64(m.lastAppliedMs.Load()) / 1000 })
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "s3_circuit_breaker_errors_count",
+		Help: "Rises every 10 s while the circuit breaker cannot query Prometheus.",
+	}, func() float64 {
+		if count := m.breakerErrors.Load(); count != nil {
+			return float64((*count)())
+		}
+		return 0
+	})
 	registry.MustRegister(&m.lag, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -107,7 +117,7 @@ func (m *Metrics) Pulled(n int) { m.backbeat.pulled.Add(float64(n)) }
 
 // Processed counts one entry, whose outcome became durable elapsed after it was read.
 func (m *Metrics) Processed(outcome string, elapsed time.Duration) {
-	m.Released(outcome)
+	m.count(outcome)
 	if outcome == Parked {
 		m.backbeat.failed.Observe(elapsed.Seconds())
 	} else {
@@ -115,9 +125,11 @@ func (m *Metrics) Processed(outcome string, elapsed time.Duration) {
 	}
 }
 
-// Released counts the outcome of an entry that had waited for its bucket. It was
-// Processed, as parked, when it was consumed.
-func (m *Metrics) Released(outcome string) {
+// Waiting counts, as parked, an entry that waits for its bucket. That is neither a
+// success nor an error: it is Processed when the wait ends.
+func (m *Metrics) Waiting() { m.count(Parked) }
+
+func (m *Metrics) count(outcome string) {
 	counter, known := m.entriesOf[outcome]
 	if !known {
 		counter = m.entries.WithLabelValues(outcome)
@@ -130,6 +142,9 @@ func (m *Metrics) ConsumeError() { m.backbeat.consumeErrors.Inc() }
 
 // BreakerState sets the circuit breaker's state: 0 nominal, 1 stabilizing, 2 tripped.
 func (m *Metrics) BreakerState(state int) { m.backbeat.breaker.Set(float64(state)) }
+
+// ObserveBreakerErrors sets what is asked, at each scrape, for the breaker's count of errors.
+func (m *Metrics) ObserveBreakerErrors(count func() int) { m.breakerErrors.Store(&count) }
 
 // Batch records one committed batch.
 func (m *Metrics) Batch(entries int, took time.Duration) {

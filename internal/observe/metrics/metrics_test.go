@@ -46,6 +46,8 @@ func TestEachMethodMovesItsSeries(t *testing.T) {
 	m.Processed(metrics.Written, time.Second)
 	m.Processed(metrics.Duplicate, time.Second)
 	m.Processed(metrics.Parked, 4*time.Second)
+	m.Waiting()
+	m.ObserveBreakerErrors(func() int { return 3 })
 	m.ConsumeError()
 	m.BreakerState(2)
 	m.Batch(3, 2*time.Second)
@@ -65,7 +67,9 @@ func TestEachMethodMovesItsSeries(t *testing.T) {
 		`s3_circuit_breaker{type="mongo_queue_processor"} 2`,
 		`mongo_processor_entries_total{outcome="written"} 1`,
 		`mongo_processor_entries_total{outcome="deleted"} 0`,
-		`mongo_processor_entries_total{outcome="parked"} 1`,
+		`mongo_processor_entries_total{outcome="parked"} 2`,
+		`s3_ingestion_mongo_processed_elapsed_seconds_count{status="error"} 1`,
+		`s3_circuit_breaker_errors_count 3`,
 		`mongo_processor_batch_entries_sum 3`,
 		`mongo_processor_batch_duration_seconds_sum 2`,
 		`mongo_processor_retries_total{reason="conflict"} 0`,

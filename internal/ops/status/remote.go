@@ -26,21 +26,13 @@ type Remote struct {
 	Buckets map[string]int64 `json:"buckets"`
 }
 
-// CountRemote reads every document of every bucket. progress hears how many it has read.
-func CountRemote(ctx context.Context, s *sink.Sink, set locations.Set, progress func(documents int)) (*Remote, error) {
+// countRemote reads every document of every bucket. progress hears how many it has read.
+func countRemote(ctx context.Context, s *sink.Sink, set locations.Set, progress func(documents int)) (*Remote, error) {
 	remote := &Remote{Locations: append([]string{}, set.Remote()...), Buckets: map[string]int64{}}
 	if len(remote.Locations) == 0 {
 		return remote, nil
 	}
-	var buckets []string
-	err := s.Ask(ctx, func(ctx context.Context) error {
-		collections, err := s.DB.ListCollectionNames(ctx, bson.D{})
-		if err != nil {
-			return fmt.Errorf("list the buckets: %w", err)
-		}
-		buckets, err = s.ExistingBuckets(ctx, collections)
-		return err
-	})
+	buckets, err := listBuckets(ctx, s)
 	if err != nil {
 		return nil, err
 	}

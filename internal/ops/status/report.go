@@ -1,13 +1,6 @@
 package status
 
-import (
-	"fmt"
-	"strings"
-	"time"
-
-	"mongo-processor/internal/terminal"
-	"mongo-processor/internal/when"
-)
+import "time"
 
 // Report is the state of one topic and its sink. What is nil is absent or unknown.
 type Report struct {
@@ -27,6 +20,9 @@ type Report struct {
 	// NewestApplied is when the newest applied entry was sent.
 	NewestApplied    time.Time `json:"newestApplied,omitzero"`
 	NewestAppliedAge *float64  `json:"newestAppliedAgeSeconds"`
+
+	// Empty means that no bucket of the sink holds an object.
+	Empty bool `json:"empty"`
 
 	Parked     int64    `json:"parked"`
 	Waiting    int64    `json:"waiting"`
@@ -85,81 +81,3 @@ type History struct {
 	Since            time.Time `json:"since"`
 	RetentionSeconds float64   `json:"retentionSeconds"`
 }
-
-func (r *Report) conclude(maxLag time.Duration) {
-	reasons := r.reasons(maxLag)
-	r.CaughtUp = len(reasons) == 0
-	switch {
-	case !r.CaughtUp:
-		r.Verdict = "Not caught up: " + strings.Join(reasons, "; ")
-	case *r.LagEntries > 0:
-		r.Verdict = fmt.Sprintf("Caught up to within %v: %s", maxLag, r.backlog())
-	case r.openTransactions() != "":
-		r.Verdict = "Caught up as far as the log can be read: " + r.openTransactions()
-	default:
-		r.Verdict = "Caught up: nothing is left to apply, and nothing is parked"
-	}
-	behind := r.LagEntries != nil && *r.LagEntries > 0
-	switch {
-	case r.Hold != nil:
-		r.Verdict += "; the sink is paused"
-	case behind && r.Members != nil && *r.Members == 0:
-		r.Verdict += "; no worker is running"
-	}
-	r.Verdict += "."
-}
-
-func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
-	if gaps := r.partitionsWhere(func(p Partition) bool { return p.Gap != "" }); gaps != "" {
-		reasons = append(reasons, fmt.Sprintf(`the log does not go on from where the sink stands (partition %s), so workers stop until "offsets set"`, gaps))
-	}
-	switch {
-	case r.KafkaError != "":
-		reasons = append(reasons, "the lag is unknown, since Kafka did not give the topic's offsets")
-	case r.LagEntries == nil:
-		reasons = append(reasons, "the lag is unknown")
-	case *r.LagEntries == 0:
-	// An entry from a clock that runs ahead has no age yet, and still is not applied.
-	case r.LagSeconds == nil, *r.LagSeconds > maxLag.Seconds(), maxLag == 0:
-		reasons = append(reasons, fmt.Sprintf("%s (--max-lag is %v)", r.backlog(), maxLag))
-	}
-	// What follows an open transaction may hold other producers' entries, which a drain must wait for.
-	if open := r.openTransactions(); open != "" && maxLag == 0 {
-		reasons = append(reasons, open)
-	}
-	if r.Parked > 0 {
-		reasons = append(reasons, terminal.Plural(r.Parked, "entry is", "entries are")+" parked")
-	}
-	if r.Waiting > 0 {
-		reasons = append(reasons, terminal.Plural(r.Waiting, "entry is waiting for its bucket", "entries are waiting for their buckets"))
-	}
-	return reasons
-}
-
-func (r *Report) openTransactions() string {
-	open := r.partitionsWhere(func(p Partition) bool { return p.OpenTransaction != nil })
-	if open == "" {
-		return ""
-	}
-	return "an open transaction holds back the end of partition " + open
-}
-
-func (r *Report) partitionsWhere(holds func(Partition) bool) string {
-	var numbers []string
-	for _, p := range r.Partitions {
-		if holds(p) {
-			numbers = append(numbers, fmt.Sprint(p.Partition))
-		}
-	}
-	return strings.Join(numbers, ", ")
-}
-
-func (r *Report) backlog() string {
-	entries := terminal.Plural(*r.LagEntries, "entry", "entries") + " to apply"
-	if r.LagSeconds == nil {
-		return entries + ", of unknown age"
-	}
-	return fmt.Sprintf("%s, up to %s old", entries, span(*r.LagSeconds))
-}
-
-func span(seconds float64) string { return when.Span(time.Duration(seconds * float64(time.Second))) }

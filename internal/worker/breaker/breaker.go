@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,7 @@ func (s State) String() string {
 	return [...]string{"nominal", "stabilizing", "tripped"}[s]
 }
 
-// Breaker starts nominal. Only State is safe for concurrent use.
+// Breaker starts nominal. Only State and Errors are safe for concurrent use.
 type Breaker struct {
 	cfg      config.CircuitBreaker
 	log      *slog.Logger
@@ -36,6 +37,7 @@ type Breaker struct {
 
 	state       atomic.Int32
 	cleanRounds int
+	errors      errorCount
 }
 
 // New returns a breaker that stays nominal until its probes are evaluated.
@@ -54,6 +56,9 @@ func New(cfg config.CircuitBreaker, log *slog.Logger, onChange func(State)) (*Br
 
 // State returns the current state.
 func (b *Breaker) State() State { return State(b.state.Load()) }
+
+// Errors is the value of s3_circuit_breaker_errors_count.
+func (b *Breaker) Errors() int { return b.errors.total() }
 
 // Check is the first round. A worker awaits it before it applies anything: in the
 // interval before Run's first round, a restarted one could apply a whole backlog.
@@ -91,10 +96,12 @@ func (b *Breaker) round(ctx context.Context) {
 // evaluate runs the probes side by side, and says why each failing one fails.
 func (b *Breaker) evaluate(ctx context.Context) (failures []string) {
 	var round sync.WaitGroup
-	for _, p := range b.probes {
-		round.Go(func() { p.refresh(ctx) })
+	answered := make([]bool, len(b.probes))
+	for i, p := range b.probes {
+		round.Go(func() { answered[i] = p.refresh(ctx) })
 	}
 	round.Wait()
+	b.errors.note(slices.Contains(answered, false))
 	for _, p := range b.probes {
 		if !p.passes() {
 			failures = append(failures, p.String())

@@ -21,9 +21,10 @@ type script struct {
 func (s *script) passes() bool   { return !s.failing }
 func (s *script) String() string { return "script" }
 
-func (s *script) refresh(context.Context) {
+func (s *script) refresh(context.Context) bool {
 	s.failing = s.rounds != "" && s.rounds[0] == 'x'
 	s.rounds = s.rounds[min(1, len(s.rounds)):]
+	return true
 }
 
 func scripted(t *testing.T, rounds string, stabilizeAfter int, onChange func(State)) *Breaker {

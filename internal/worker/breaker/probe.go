@@ -24,7 +24,8 @@ const defaultTimeout = 10 * time.Second
 // A probe is one condition. Its String says what it last saw.
 type probe interface {
 	fmt.Stringer
-	refresh(ctx context.Context)
+	// refresh reports whether Prometheus, if the probe needs it, answered.
+	refresh(ctx context.Context) bool
 	passes() bool
 }
 
@@ -48,9 +49,9 @@ func newProbe(settings config.Probe, log *slog.Logger) (probe, error) {
 
 type constantProbe bool
 
-func (constantProbe) refresh(context.Context) {}
-func (p constantProbe) passes() bool          { return bool(p) }
-func (p constantProbe) String() string        { return fmt.Sprintf("noop returns %t", bool(p)) }
+func (constantProbe) refresh(context.Context) bool { return true }
+func (p constantProbe) passes() bool               { return bool(p) }
+func (p constantProbe) String() string             { return fmt.Sprintf("noop returns %t", bool(p)) }
 
 // queryProbe passes while the last value that Prometheus gave is below a threshold.
 type queryProbe struct {
@@ -89,7 +90,7 @@ func (p *queryProbe) String() string {
 }
 
 // refresh keeps the last value on an error, an empty answer or NaN.
-func (p *queryProbe) refresh(ctx context.Context) {
+func (p *queryProbe) refresh(ctx context.Context) bool {
 	queryCtx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	answer, _, _, err := p.prometheus.Query(queryCtx, p.query, time.Time{})
@@ -97,12 +98,13 @@ func (p *queryProbe) refresh(ctx context.Context) {
 		if ctx.Err() == nil {
 			p.failure.Failed("the circuit breaker cannot query Prometheus; the probe keeps its last value", "error", withoutURL(err))
 		}
-		return
+		return false
 	}
 	p.failure.Recovered("the circuit breaker can query Prometheus again")
 	if samples, _ := answer.(model.Vector); len(samples) > 0 && !math.IsNaN(float64(samples[0].Value)) {
 		p.value = float64(samples[0].Value)
 	}
+	return true
 }
 
 // withoutURL drops the URL from an HTTP error. net/http hides a password there,

@@ -1,0 +1,116 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+// longSilence is how old the newest entry may be before the verdict doubts the source.
+const longSilence = time.Hour
+
+func (r *Report) conclude(maxLag time.Duration) {
+	reasons, doubts := r.reasons(maxLag), strings.Join(r.doubts(), ", and ")
+	r.CaughtUp = len(reasons) == 0
+	switch {
+	case !r.CaughtUp:
+		r.Verdict = "Not caught up: " + strings.Join(reasons, "; ")
+	case *r.LagEntries > 0:
+		r.Verdict = fmt.Sprintf("Caught up to within %v: %s", maxLag, r.backlog())
+	case r.openTransactions() != "":
+		r.Verdict = "Caught up as far as the log can be read: " + r.openTransactions()
+	case doubts != "":
+		r.Verdict, doubts = "Caught up, but "+doubts, ""
+	default:
+		r.Verdict = "Caught up: nothing is left to apply, and nothing is parked"
+	}
+	if r.CaughtUp && doubts != "" {
+		r.Verdict += "; " + doubts
+	}
+	behind := r.LagEntries != nil && *r.LagEntries > 0
+	switch {
+	case r.Hold != nil:
+		r.Verdict += "; the sink is paused"
+	case behind && r.Members != nil && *r.Members == 0:
+		r.Verdict += "; no worker is running"
+	}
+	r.Verdict += "."
+}
+
+// doubts are what would also leave nothing to apply: the wrong sink or topic, or a dead source.
+func (r *Report) doubts() (doubts []string) {
+	if r.Empty {
+		doubts = append(doubts, "the sink is empty")
+	}
+	switch {
+	case r.LagEntries == nil, *r.LagEntries > 0, r.openTransactions() != "":
+	case r.NewestAppliedAge != nil:
+		if *r.NewestAppliedAge >= longSilence.Seconds() {
+			doubts = append(doubts, "the source has been silent for "+span(*r.NewestAppliedAge))
+		}
+	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Next != nil && *p.Next > 0 }):
+		doubts = append(doubts, "it is not known when the source last sent an entry")
+	default:
+		doubts = append(doubts, "the source has never sent an entry")
+	}
+	return doubts
+}
+
+func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
+	if gaps := r.partitionsWhere(func(p Partition) bool { return p.Gap != "" }); gaps != "" {
+		reasons = append(reasons, fmt.Sprintf(`the log does not go on from where the sink stands (partition %s), so workers stop until "offsets set"`, gaps))
+	}
+	switch {
+	case r.KafkaError != "":
+		reasons = append(reasons, "the lag is unknown, since Kafka did not give the topic's offsets")
+	case r.LagEntries == nil:
+		reasons = append(reasons, "the lag is unknown")
+	case *r.LagEntries == 0:
+	// An entry from a clock that runs ahead has no age yet, and still is not applied.
+	case r.LagSeconds == nil, *r.LagSeconds > maxLag.Seconds(), maxLag == 0:
+		reasons = append(reasons, fmt.Sprintf("%s (--max-lag is %v)", r.backlog(), maxLag))
+	}
+	// What follows an open transaction may hold other producers' entries, which a drain must wait for.
+	if open := r.openTransactions(); open != "" && maxLag == 0 {
+		reasons = append(reasons, open)
+	}
+	if r.Parked > 0 {
+		reasons = append(reasons, terminal.Plural(r.Parked, "entry is", "entries are")+" parked")
+	}
+	if r.Waiting > 0 {
+		reasons = append(reasons, terminal.Plural(r.Waiting, "entry is waiting for its bucket", "entries are waiting for their buckets"))
+	}
+	return reasons
+}
+
+func (r *Report) openTransactions() string {
+	open := r.partitionsWhere(func(p Partition) bool { return p.OpenTransaction != nil })
+	if open == "" {
+		return ""
+	}
+	return "an open transaction holds back the end of partition " + open
+}
+
+func (r *Report) partitionsWhere(holds func(Partition) bool) string {
+	var numbers []string
+	for _, p := range r.Partitions {
+		if holds(p) {
+			numbers = append(numbers, fmt.Sprint(p.Partition))
+		}
+	}
+	return strings.Join(numbers, ", ")
+}
+
+func (r *Report) backlog() string {
+	entries := terminal.Plural(*r.LagEntries, "entry", "entries") + " to apply"
+	if r.LagSeconds == nil {
+		return entries + ", of unknown age"
+	}
+	return fmt.Sprintf("%s, up to %s old", entries, span(*r.LagSeconds))
+}
+
+func span(seconds float64) string { return when.Span(time.Duration(seconds * float64(time.Second))) }

@@ -1,0 +1,48 @@
+package status
+
+import (
+	"testing"
+	"time"
+)
+
+func TestTheVerdictSaysWhetherTheSinkHasCaughtUpAndWhatToDoubt(t *testing.T) {
+	behind := func(r *Report, entries int64, seconds *float64) { r.LagEntries, r.LagSeconds = &entries, seconds }
+	open := func(r *Report) { r.Partitions[0].OpenTransaction = new(int64(5)) }
+	silent := func(r *Report) { r.NewestAppliedAge = new(3 * time.Hour.Seconds()) }
+	for _, c := range []struct {
+		maxLag   time.Duration
+		change   func(*Report)
+		caughtUp bool
+		verdict  string
+	}{
+		{0, func(*Report) {}, true, "Caught up: nothing is left to apply, and nothing is parked."},
+		{0, func(r *Report) { r.Hold = &Hold{} }, true, "Caught up: nothing is left to apply, and nothing is parked; the sink is paused."},
+		{0, func(r *Report) { r.NewestAppliedAge = new(3599.0) }, true, "Caught up: nothing is left to apply, and nothing is parked."},
+		{0, silent, true, "Caught up, but the source has been silent for 3h."},
+		{0, func(r *Report) { r.Empty = true }, true, "Caught up, but the sink is empty."},
+		{0, func(r *Report) { r.NewestAppliedAge = nil }, true, "Caught up, but it is not known when the source last sent an entry."},
+		{0, func(r *Report) { r.Empty, r.NewestAppliedAge, *r.Partitions[0].Next = true, nil, 0 },
+			true, "Caught up, but the sink is empty, and the source has never sent an entry."},
+
+		{time.Minute, func(r *Report) { silent(r); behind(r, 2, new(5.0)) }, true, "Caught up to within 1m0s: 2 entries to apply, up to 5s old."},
+		{time.Minute, func(r *Report) { r.Empty, *r.Members = true, 0; behind(r, 1, new(5.0)) },
+			true, "Caught up to within 1m0s: 1 entry to apply, up to 5s old; the sink is empty; no worker is running."},
+		{time.Second, func(r *Report) { behind(r, 2, new(5.0)) }, false, "Not caught up: 2 entries to apply, up to 5s old (--max-lag is 1s)."},
+		{time.Minute, func(r *Report) { behind(r, 2, nil) }, false, "Not caught up: 2 entries to apply, of unknown age (--max-lag is 1m0s)."},
+		{0, func(r *Report) { behind(r, 1, new(0.0)) }, false, "Not caught up: 1 entry to apply, up to 0s old (--max-lag is 0s)."},
+
+		{time.Minute, func(r *Report) { silent(r); open(r) }, true, "Caught up as far as the log can be read: an open transaction holds back the end of partition 0."},
+		{0, open, false, "Not caught up: an open transaction holds back the end of partition 0."},
+		{0, func(r *Report) { r.Parked, r.Waiting = 1, 2 }, false, "Not caught up: 1 entry is parked; 2 entries are waiting for their buckets."},
+		{0, func(r *Report) { r.LagEntries, r.KafkaError = nil, "down" }, false, "Not caught up: the lag is unknown, since Kafka did not give the topic's offsets."},
+		{0, func(r *Report) { r.Partitions[0].Gap = "lost" },
+			false, `Not caught up: the log does not go on from where the sink stands (partition 0), so workers stop until "offsets set".`},
+	} {
+		r := &Report{Partitions: []Partition{{Next: new(int64(5))}}, Members: new(1), NewestAppliedAge: new(1.0)}
+		behind(r, 0, new(0.0))
+		c.change(r)
+		if r.conclude(c.maxLag); r.CaughtUp != c.caughtUp || r.Verdict != c.verdict {
+			t.Errorf("got  %t, %s\nwant %t, %s", r.CaughtUp, r.Verdict, c.caughtUp, c.verdict)
+		}
+	}
+}
