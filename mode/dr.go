@@ -18,6 +18,9 @@ const NameDR = "dr"
 type DR struct {
 	// Locations says which placements are remote: still at production.
 	Locations locations.Set
+	// KeepACL takes the ACL that is sent, on a first write and on updates.
+	// Without it every object is private.
+	KeepACL bool
 }
 
 // NeedsExisting is always true: a stored version may have been localized.
@@ -40,6 +43,8 @@ func (d DR) ChangedContent(e *object.Entry, stored *object.Metadata) Changed {
 	switch {
 	case !sameFields(lock(e.Metadata), lock(stored)):
 		return Changed{[]string{contentMetadata}, "lock changed"}
+	case d.KeepACL && !rawdoc.Equal(d.acl(e.Metadata).Value, stored.Get("acl")):
+		return Changed{[]string{contentMetadata}, "ACL changed"}
 	case !d.isRemote(stored):
 		return Changed{Reason: "tags and lock unchanged"}
 	case !sameFields(d.nextPlacement(e.Metadata, stored), placement(stored)):
@@ -49,14 +54,22 @@ func (d DR) ChangedContent(e *object.Entry, stored *object.Metadata) Changed {
 	}
 }
 
-// NewObject keeps everything but the ACL and production's work in progress.
+// NewObject keeps everything but production's work in progress and, without KeepACL, the ACL.
 func (d DR) NewObject(e *object.Entry, _ *object.Bucket) (*object.Metadata, string, error) {
-	return e.Metadata.With(append(withoutWorkInProgress(e.Metadata), privateACL)...), d.ResolveVersionID(e).VersionID, nil
+	return e.Metadata.With(append(withoutWorkInProgress(e.Metadata), d.acl(e.Metadata))...), d.ResolveVersionID(e).VersionID, nil
 }
 
-// Merge takes the tags and the lock, and the placement only while the stored
-// one is remote. Undoing a localization would send reads back to production and
-// leak the local copy.
+// acl is private where none is sent, since CloudServer expects one.
+func (d DR) acl(sent *object.Metadata) object.Field {
+	if acl := sent.Get("acl"); d.KeepACL && acl.Type == bson.TypeEmbeddedDocument {
+		return field("acl", acl)
+	}
+	return privateACL
+}
+
+// Merge takes the tags, the lock and, with KeepACL, the ACL. It takes the
+// placement only while the stored one is remote. Undoing a localization would
+// send reads back to production and leak the local copy.
 func (d DR) Merge(e *object.Entry, stored *object.Metadata) *object.Metadata {
 	return stored.With(d.taken(e.Metadata, stored, d.isRemote(stored))...)
 }
@@ -73,6 +86,9 @@ func (d DR) MergedFields(location string) []string {
 
 func (d DR) taken(sent, stored *object.Metadata, isRemote bool) []object.Field {
 	fields := append(lock(sent), field("tags", sent.Tags()))
+	if d.KeepACL {
+		fields = append(fields, d.acl(sent))
+	}
 	if isRemote {
 		fields = append(fields, d.nextPlacement(sent, stored)...)
 	}
@@ -99,6 +115,9 @@ func (d DR) isCold(m *object.Metadata) bool {
 // PlaceholderDeletes is true: production deletes a null version that is the
 // master by turning it into a placeholder, and no delete follows.
 func (DR) PlaceholderDeletes() bool { return true }
+
+// FollowsBuckets is true: production's buckets are created, changed and deleted here too.
+func (DR) FollowsBuckets() bool { return true }
 
 // ShouldDelete always agrees: production has the last word.
 func (DR) ShouldDelete(*object.Entry, *object.Bucket, *object.Metadata) (bool, string, error) {

@@ -1,5 +1,5 @@
-// Package mode holds the decisions in which ingestion and disaster recovery
-// differ. Nothing outside it asks which mode it is in.
+// Package mode holds the decisions in which ingestion, disaster recovery and
+// mirroring differ. Nothing outside it asks which mode it is in.
 package mode
 
 import (
@@ -47,13 +47,22 @@ type Changed struct {
 	Reason string
 }
 
+// Settings are the options of every mode. Each takes those that it has a use for.
+type Settings struct {
+	// Locations are the sink's locations.
+	Locations locations.Set
+	// KeepACL makes dr take the ACL that is sent.
+	KeepACL bool
+}
+
 // modes lists every mode, the default first. A new one is a file and a line here.
 var modes = []struct {
 	name  string
-	build func(locations.Set) ProcessorMode
+	build func(Settings) ProcessorMode
 }{
-	{NameIngestion, func(locations.Set) ProcessorMode { return Ingestion{} }},
-	{NameDR, func(known locations.Set) ProcessorMode { return DR{Locations: known} }},
+	{NameIngestion, func(Settings) ProcessorMode { return Ingestion{} }},
+	{NameDR, func(s Settings) ProcessorMode { return DR{Locations: s.Locations, KeepACL: s.KeepACL} }},
+	{NameMirror, func(Settings) ProcessorMode { return Mirror{} }},
 }
 
 // Names returns the name of every mode, in lower case. The first is the default.
@@ -65,13 +74,17 @@ func Names() []string {
 	return names
 }
 
-// ByName returns the mode with that name, in any letter case. The empty name
-// is ingestion.
+// ByName is New with no settings but the locations.
 func ByName(name string, known locations.Set) (ProcessorMode, error) {
+	return New(name, Settings{Locations: known})
+}
+
+// New returns the mode with that name, in any letter case. The empty name is ingestion.
+func New(name string, settings Settings) (ProcessorMode, error) {
 	var quoted []string
 	for _, m := range modes {
 		if name == "" || strings.EqualFold(name, m.name) {
-			return m.build(known), nil
+			return m.build(settings), nil
 		}
 		quoted = append(quoted, strconv.Quote(m.name))
 	}

@@ -21,7 +21,7 @@ func TestAModeIsPickedByNameAndDefaultsToIngestion(t *testing.T) {
 			t.Errorf("%q: got %#v, %v", name, got, err)
 		}
 	}
-	if _, err := mode.ByName("mirror", known); err == nil || !strings.Contains(err.Error(), `"mirror": use "ingestion" or "dr"`) {
+	if _, err := mode.ByName("backup", known); err == nil || !strings.Contains(err.Error(), `"backup": use "ingestion" or "dr" or "mirror"`) {
 		t.Errorf("got %v", err)
 	}
 }

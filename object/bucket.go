@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/wire"
 )
 
 // maxBucketName is MongoDB's limit on a whole namespace; S3's own is 63.
@@ -21,6 +22,9 @@ type Bucket struct {
 	Format KeyFormat
 	// Created is zero if the record gives no readable date.
 	Created time.Time
+	// Incarnation tells apart the buckets that have had this name: it is the
+	// record's uid, else its creation date, else empty.
+	Incarnation string
 
 	Owner, OwnerDisplayName string
 	// Location is the bucket's locationConstraint.
@@ -58,7 +62,7 @@ func ParseBucket(record bson.Raw) (*Bucket, error) {
 	if value.Type != bson.TypeEmbeddedDocument {
 		return nil, wrongType("value", value, "an object")
 	}
-	b := &Bucket{Name: rawdoc.Text(rawdoc.Get(record, "_id")), Format: V0}
+	b := &Bucket{Name: rawdoc.Text(rawdoc.Get(record, "_id")), Format: V0, Incarnation: wire.Incarnation(record)}
 	switch format := rawdoc.Get(record, "vFormat"); {
 	case rawdoc.Text(format) == string(V1):
 		b.Format = V1

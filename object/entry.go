@@ -26,11 +26,15 @@ type Entry struct {
 	// Name is the object's name, and KeyVersion the version id that follows it
 	// in the entry's key, if any.
 	Name, KeyVersion string
-	// Metadata is what a put sent, with its defaults. It is nil for a delete.
+	// Metadata is what a put sent, with its defaults unless it was read as sent.
+	// It is nil for a delete.
 	Metadata *Metadata
 	// RestoreHeader is the public spelling of the version that a copy restored
 	// from cold storage stands for. It is empty for any other entry.
 	RestoreHeader string
+	// Incarnation tells which of the buckets that have had this name the entry
+	// is for, as Bucket.Incarnation does. It is empty if the entry does not say.
+	Incarnation string
 }
 
 // IsDelete tells a delete from a put.
@@ -68,6 +72,8 @@ type BadEntryError struct {
 	// Address is as much as could be read of what the record is about.
 	Address Address
 	Err     error
+	// Incarnation is the entry's, if that could be read.
+	Incarnation string
 }
 
 func (e *BadEntryError) Error() string { return e.Err.Error() }
@@ -76,15 +82,21 @@ func (e *BadEntryError) Unwrap() error { return e.Err }
 // ParseEntry reads a Kafka record's value; nil is a null value. The entry may be
 // in Kafka Connect's envelope, or encoded twice. The error wraps ErrNoObject or
 // is a *BadEntryError.
-func ParseEntry(value []byte) (*Entry, error) {
+func ParseEntry(value []byte) (*Entry, error) { return parse(value, false) }
+
+// ParseEntryAsSent is ParseEntry for a mode that stores exactly what it is sent.
+// The metadata keeps its fields, their order and their BSON types, and gets no defaults.
+func ParseEntryAsSent(value []byte) (*Entry, error) { return parse(value, true) }
+
+func parse(value []byte, asSent bool) (*Entry, error) {
 	if value == nil {
 		return nil, noObject("the record's value is null")
 	}
-	var p parser
+	p := parser{asSent: asSent}
 	if len(value) > MaxEntrySize {
 		p.fail(fmt.Errorf("the entry is %d bytes, over the limit of %d", len(value), MaxEntrySize))
 	}
-	doc, err := decode(value)
+	doc, err := decode(value, p.dialect())
 	if errors.Is(err, ErrNoObject) {
 		return nil, err
 	}
@@ -101,8 +113,11 @@ type parser struct {
 	entry   Entry
 	problem error
 	// vague is set when the entry could be about any of the object's documents.
-	vague bool
+	vague  bool
+	asSent bool
 }
+
+func (p *parser) dialect() rawdoc.Dialect { return rawdoc.Dialect{Exact: p.asSent} }
 
 func (p *parser) fail(err error) {
 	if p.problem == nil {
@@ -115,7 +130,7 @@ func (p *parser) result(notObject error) (*Entry, error) {
 	case notObject != nil:
 		return nil, notObject
 	case p.problem != nil:
-		return nil, &BadEntryError{Address: p.address(), Err: p.problem}
+		return nil, &BadEntryError{Address: p.address(), Err: p.problem, Incarnation: p.entry.Incarnation}
 	default:
 		return &p.entry, nil
 	}
@@ -123,7 +138,7 @@ func (p *parser) result(notObject error) (*Entry, error) {
 
 // read fills in the entry, or returns why the record describes no object.
 func (p *parser) read(doc bson.Raw) (notObject error) {
-	var kind, bucket, key, value, overhead bson.RawValue
+	var kind, bucket, key, value, overhead, reason bson.RawValue
 	for name, field := range rawdoc.Fields(doc) {
 		switch string(name) {
 		case "canary", "bootstrapId":
@@ -140,11 +155,21 @@ func (p *parser) read(doc bson.Raw) (notObject error) {
 			value = field
 		case "overheadFields":
 			overhead = field
+		case "reason":
+			reason = field
+		case "incarnation":
+			if !rawdoc.Missing(field) {
+				p.entry.Incarnation, _ = p.text("incarnation", field)
+			}
 		}
 	}
 	p.readBucket(bucket)
 	if isBookkeeping(p.entry.Bucket) {
 		return noObject("the bucket is " + p.entry.Bucket)
+	}
+	if rawdoc.Text(kind) == "unsent" {
+		// The sender's reason is the cause, and a notice about a whole bucket has no key.
+		p.problem = fmt.Errorf("%.2000s", cmp.Or(rawdoc.Text(reason), "the sender could not send this entry"))
 	}
 	suffix := p.readKey(key)
 	switch {
@@ -227,7 +252,7 @@ func (p *parser) nested(field string, value bson.RawValue) bson.Raw {
 	case bson.TypeEmbeddedDocument:
 		return value.Value
 	case bson.TypeString:
-		doc, err := rawdoc.FromNestedJSON(value.Value[4:len(value.Value)-1], field)
+		doc, err := p.dialect().FromNestedJSON(value.Value[4:len(value.Value)-1], field)
 		p.fail(err)
 		return doc
 	default:
@@ -250,9 +275,9 @@ func (p *parser) readPut(value bson.RawValue, suffix keySuffix) (notObject error
 		p.vague = p.vague || e.KeyVersion == ""
 		return nil
 	}
-	s := normalise(raw)
+	s := p.metadata(raw)
 	if s.metadata.isPlaceholder && suffix == noSuffix && e.Name != "" && CheckBucketName(e.Bucket) == nil {
-		return &PlaceholderError{Delete: &Entry{Bucket: e.Bucket, Name: e.Name}}
+		return &PlaceholderError{Delete: &Entry{Bucket: e.Bucket, Name: e.Name, Incarnation: e.Incarnation}}
 	}
 	if s.notObject != "" {
 		return noObject("value." + s.notObject + " is set")

@@ -68,6 +68,19 @@ type sent struct {
 	problem error
 }
 
+func (p *parser) metadata(raw bson.Raw) sent {
+	if !p.asSent {
+		return normalise(raw)
+	}
+	// A copy, since the entry's own buffer has room to spare and would be kept while it is queued.
+	s := sent{metadata: &Metadata{raw: bytes.Clone(raw)}}
+	for name, value := range rawdoc.Fields(raw) {
+		s.check(name, value)
+		s.metadata.note(name, value)
+	}
+	return s
+}
+
 // normalise checks a put's metadata and fills in its defaults.
 func normalise(raw bson.Raw) sent {
 	s := sent{metadata: &Metadata{}}
@@ -78,20 +91,9 @@ func normalise(raw bson.Raw) sent {
 	var present uint32
 	var created, modified bson.RawValue
 	for name, value := range rawdoc.Fields(raw) {
+		s.check(name, value)
 		switch string(name) {
-		case "mdBucketModelVersion", "attributes", "isPHD", "deleted":
-			if rawdoc.IsSet(value) {
-				s.notObject = string(name)
-			}
-		case "versionId", "content-md5":
-			s.expect(name, value, "a string", value.Type == bson.TypeString)
-		case "content-length":
-			_, isNumber := rawdoc.Number(value)
-			s.expect(name, value, "a number", isNumber)
-		case "isNull", "isDeleteMarker":
-			s.expect(name, value, "a boolean", value.Type == bson.TypeBoolean)
 		case "tags":
-			s.expect(name, value, "an object", value.Type == bson.TypeEmbeddedDocument)
 			value = escapeTags(value)
 		case "location":
 			if value.Type == bson.TypeString {
@@ -106,8 +108,6 @@ func normalise(raw bson.Raw) sent {
 		case "creation-time":
 			created = value
 			continue
-		case restoreHeader:
-			s.restoreHeader = value
 		}
 		present |= defaultBits[string(name)]
 		doc = rawdoc.Append(doc, name, value)
@@ -124,6 +124,27 @@ func normalise(raw bson.Raw) sent {
 	}
 	s.metadata.raw = bytes.Clone(rawdoc.Close(doc))
 	return s
+}
+
+// check looks at one field as it was sent.
+func (s *sent) check(name []byte, value bson.RawValue) {
+	switch string(name) {
+	case "mdBucketModelVersion", "attributes", "isPHD", "deleted":
+		if rawdoc.IsSet(value) {
+			s.notObject = string(name)
+		}
+	case "versionId", "content-md5":
+		s.expect(name, value, "a string", value.Type == bson.TypeString)
+	case "content-length":
+		_, isNumber := rawdoc.Number(value)
+		s.expect(name, value, "a number", isNumber)
+	case "isNull", "isDeleteMarker":
+		s.expect(name, value, "a boolean", value.Type == bson.TypeBoolean)
+	case "tags":
+		s.expect(name, value, "an object", value.Type == bson.TypeEmbeddedDocument)
+	case restoreHeader:
+		s.restoreHeader = value
+	}
 }
 
 func (s *sent) expect(name []byte, value bson.RawValue, kind string, is bool) {

@@ -19,9 +19,9 @@ const maxWrappings = 4
 //
 // What is inside is converted afresh from its text, since the limit on depth and
 // the reading of Extended JSON go by a field's place in the entry.
-func decode(text []byte) (bson.Raw, error) {
+func decode(text []byte, dialect rawdoc.Dialect) (bson.Raw, error) {
 	for range maxWrappings + 1 {
-		doc, err := rawdoc.FromJSON(text)
+		doc, err := dialect.FromJSON(text)
 		if doc == nil {
 			inner, ok := unquote(text)
 			if !ok {

@@ -28,6 +28,9 @@ func (p *Processor) document(e *object.Entry, b *object.Bucket, stored *object.M
 	default:
 		document = p.Mode.Merge(e, stored)
 	}
+	if p.StoresAsSent() {
+		return document, at, nil
+	}
 	return document.With(
 		object.Field{Name: "key", Value: rawdoc.String(e.Name)},
 		object.Field{Name: "traceContext"},

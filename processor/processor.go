@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -33,6 +34,18 @@ type Processor struct {
 	OnRuleWithoutSite func(bucket string)
 	// LegacyReplicationInfo writes replicationInfo in the shape that Backbeat 8.6 reads.
 	LegacyReplicationInfo bool
+	// ProtectLocked keeps every step from removing a version whose COMPLIANCE
+	// retention runs, from weakening that retention, and from changing what the version is.
+	ProtectLocked bool
+	// Now tells ProtectLocked the time. If it is nil, no retention ever ends.
+	Now func() time.Time
+}
+
+// StoresAsSent reports whether the mode stores metadata exactly as it is sent:
+// with no defaults, and nothing rebuilt or dropped. A mode says so by a method of this name.
+func (p *Processor) StoresAsSent() bool {
+	m, ok := p.Mode.(interface{ StoresAsSent() bool })
+	return ok && m.StoresAsSent()
 }
 
 // placeholderReader is a mode whose source may write a placeholder master, and

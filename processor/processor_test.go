@@ -91,7 +91,7 @@ func (w *watched) Read(ctx context.Context, bucket string, spans []*processor.Sp
 
 func TestAFailedReadFailsTheBatchAndParksNothing(t *testing.T) {
 	s := newSite(t, plainBucket)
-	store := &watched{Store: s, err: errors.New("outage")}
+	store := &watched{Store: &s.Sink, err: errors.New("outage")}
 	if results, err := s.Process(t.Context(), store, []processor.Step{put("1")}); !errors.Is(err, store.err) || results != nil {
 		t.Errorf("got %v, %v", results, err)
 	}
@@ -102,7 +102,7 @@ func TestAnObjectWithManyVersionsIsNotReadWhole(t *testing.T) {
 	for i := 1000; i < 3000; i++ {
 		s.store(fmt.Sprint(i), fmt.Sprintf(`{"versionId":"%d"}`, i))
 	}
-	store := &watched{Store: s}
+	store := &watched{Store: &s.Sink}
 	results, err := s.Process(t.Context(), store, []processor.Step{put("2999"), del("1000")})
 	if err != nil {
 		t.Fatal(err)
@@ -139,7 +139,7 @@ func TestABatchOfNewObjectsIsOneReadAndFewAllocationsAnEntry(t *testing.T) {
 			for i, value := range values {
 				steps[i] = processor.Read(value)
 			}
-			store := &watched{Store: s}
+			store := &watched{Store: &s.Sink}
 			if results, err := s.Process(t.Context(), store, steps); err != nil || results[0].Outcome != processor.Written || store.reads != 1 {
 				t.Fatalf("%d reads, error %v", store.reads, err)
 			}

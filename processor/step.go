@@ -15,21 +15,35 @@ type Step struct {
 	rewrites []RewriteFunc
 	// placeholder is set where entry is the delete that a placeholder master may stand for.
 	placeholder *object.PlaceholderError
+	incarnation string
 }
 
 // Read makes a step of a Kafka record's value; nil is a null value. It is the
 // costly part of the pipeline, and needs nothing stored, so it can run ahead.
-func Read(value []byte) Step {
-	entry, err := object.ParseEntry(value)
+//
+// It fills in defaults, so a mode that stores what it is sent needs Processor.Read.
+func Read(value []byte) Step { return stepOf(object.ParseEntry(value)) }
+
+// Read is the function of that name, by the path that the mode selects.
+func (p *Processor) Read(value []byte) Step {
+	if p.StoresAsSent() {
+		return stepOf(object.ParseEntryAsSent(value))
+	}
+	return Read(value)
+}
+
+func stepOf(entry *object.Entry, err error) Step {
 	if err == nil {
-		return Step{address: entry.Address(), entry: entry}
+		return Step{address: entry.Address(), entry: entry, incarnation: entry.Incarnation}
 	}
 	if placeholder, ok := errors.AsType[*object.PlaceholderError](err); ok {
-		return Step{address: placeholder.Delete.Address(), entry: placeholder.Delete, placeholder: placeholder}
+		step := stepOf(placeholder.Delete, nil)
+		step.placeholder = placeholder
+		return step
 	}
 	step := Step{err: err}
 	if bad, ok := errors.AsType[*object.BadEntryError](err); ok {
-		step.address = bad.Address
+		step.address, step.incarnation = bad.Address, bad.Incarnation
 	}
 	return step
 }
@@ -43,6 +57,10 @@ func Settle(bucket, name string) Step {
 // Address says what the step is about, as far as that could be read.
 func (s Step) Address() object.Address { return s.address }
 
+// Incarnation says which of the buckets that have had its name the step is for,
+// as object.Bucket.Incarnation does. It is empty if the entry does not say.
+func (s Step) Incarnation() string { return s.incarnation }
+
 // Err returns why the step will be skipped or parked whatever is stored, if it will.
 func (s Step) Err() error { return s.err }
 
@@ -51,4 +69,6 @@ func (s Step) Err() error { return s.err }
 func (s Step) IsPlaceholder() bool { return s.placeholder != nil }
 
 // Park returns a step that ends as parked with err, in place of s.
-func (s Step) Park(err error) Step { return Step{address: s.address, err: err} }
+func (s Step) Park(err error) Step {
+	return Step{address: s.address, err: err, incarnation: s.incarnation}
+}

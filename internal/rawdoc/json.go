@@ -30,17 +30,31 @@ var errNotObject = errors.New("not a JSON object")
 // If the text can be followed but not stored faithfully (invalid UTF-8, a lone
 // surrogate, NUL in a field name, nesting past MaxDepth), it returns the error
 // and a document too, which serves only to tell what the text was about.
-func FromJSON(text []byte) (bson.Raw, error) { return convert(text, nil) }
+func FromJSON(text []byte) (bson.Raw, error) { return Dialect{}.FromJSON(text) }
 
 // FromNestedJSON is FromJSON for JSON that came as a string in the named field
 // of an entry. It gives what FromJSON gives for an object in that field.
 func FromNestedJSON(text []byte, field string) (bson.Raw, error) {
-	return convert(text, []byte(field))
+	return Dialect{}.FromNestedJSON(text, field)
 }
 
-func convert(text, field []byte) (bson.Raw, error) {
+// Dialect says how Extended JSON is read. The zero value is that of FromJSON.
+type Dialect struct {
+	// Exact gives every Extended JSON wrapper the BSON type that it names.
+	Exact bool
+}
+
+// FromJSON is the function of that name, in this dialect.
+func (d Dialect) FromJSON(text []byte) (bson.Raw, error) { return d.convert(text, nil) }
+
+// FromNestedJSON is the function of that name, in this dialect.
+func (d Dialect) FromNestedJSON(text []byte, field string) (bson.Raw, error) {
+	return d.convert(text, []byte(field))
+}
+
+func (d Dialect) convert(text, field []byte) (bson.Raw, error) {
 	// BSON spends a few more bytes on a field than JSON does.
-	c := converter{src: text, out: make([]byte, 0, len(text)+len(text)/6+16)}
+	c := converter{Dialect: d, src: text, out: make([]byte, 0, len(text)+len(text)/6+16)}
 	if field != nil {
 		c.enter(field)
 	}
@@ -58,6 +72,7 @@ func convert(text, field []byte) (bson.Raw, error) {
 }
 
 type converter struct {
+	Dialect
 	src []byte
 	pos int
 	out []byte
@@ -208,9 +223,11 @@ func (c *converter) array() error {
 }
 
 func (c *converter) object() (bson.Type, error) {
-	start := len(c.out)
+	start, opening := len(c.out), c.pos
 	c.pos++
 	c.out = append(c.out, 0, 0, 0, 0)
+	// A first name whose $ is escaped is a plain name.
+	isWrapper := c.peek() == '"' && c.pos+1 < len(c.src) && c.src[c.pos+1] == '$' && c.mayBeWrapper()
 	var names nameSet
 	for !c.accept('}') {
 		if names.count > 0 && !c.accept(',') {
@@ -229,10 +246,14 @@ func (c *converter) object() (bson.Type, error) {
 	if names.mayRepeat {
 		c.out = append(c.out[:start], LastWins(c.out[start:])...)
 	}
-	if names.count > 0 && c.out[start+5] == '$' && c.mayBeWrapper() {
+	switch {
+	case !isWrapper:
+		return bson.TypeEmbeddedDocument, nil
+	case c.Exact:
+		return c.unwrapExactly(start, c.src[opening:c.pos]), nil
+	default:
 		return c.unwrap(start), nil
 	}
-	return bson.TypeEmbeddedDocument, nil
 }
 
 // name appends a place for the type byte and the field's name, and reads the colon.

@@ -144,6 +144,9 @@ func (c *converter) unwrap(start int) (kind bson.Type) {
 }
 
 func epochMillis(v bson.RawValue) (int64, bool) {
+	if n, ok := v.Int64OK(); ok {
+		return n, true
+	}
 	if n, ok := Number(v); ok {
 		return int64(n), math.Abs(n) < math.MaxInt64
 	}
