@@ -114,6 +114,7 @@ func TestABadLineLeavesItsNeighboursAndTheirNumbers(t *testing.T) {
 		"{\"a\":\r1}\n{}":          "1:{\"a\":\r1} 2:{}",
 		atLimit + "\r\n{}":         "1:" + atLimit + " 2:{}",
 		"{}\n" + atLimit + "x":     "1:{} 2:the line is 101 bytes, over the limit of 100",
+		`["{}"]`:                   "1:a JSON array, not a JSON object; put one entry on each line, as with: jq -c '.[]' FILE",
 		"[{},{}]\n{}":              "1:a JSON array, not a JSON object; put one entry on each line, as with: jq -c '.[]' FILE 2:{}",
 		"{\x00\x00\xd8\n\x00}\x00": "1:{\xff\xff\xff 2:}", // a lone surrogate in UTF-16
 	} {

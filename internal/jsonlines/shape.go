@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 )
 
@@ -16,11 +17,12 @@ const unpackArray = "put one entry on each line, as with: jq -c '.[]' FILE"
 
 var errArrayLine = errors.New("a JSON array, not a JSON object; " + unpackArray)
 
-// isArray reports whether text opens an array of objects that is not cut off by
+var arrayOpening = regexp.MustCompile(`^\s*\[\s*[{"]`)
+
+// isArray reports whether text opens an array of entries that is not cut off by
 // the end of the line.
 func isArray(text []byte) bool {
-	rest, found := bytes.CutPrefix(bytes.TrimSpace(text), []byte("["))
-	return found && bytes.HasPrefix(bytes.TrimSpace(rest), []byte("{")) && (len(text) > bufferSize || !isUnfinished(text))
+	return arrayOpening.Match(text) && (len(text) > bufferSize || !isUnfinished(text))
 }
 
 // isUnfinished reports whether text is good JSON as far as it goes, but stops short.
