@@ -83,6 +83,9 @@ func (s *site) wantOnlyAskedFor(what string, buckets []string, asked states, ste
 		last, left := before[at], asked[at]
 		if asked == nil {
 			left = []*object.Metadata{after[at]}
+			if last != nil && (last.VersionID() == "" || last.IsNull() || before[versionOf(at, last)].Live("any") == nil) {
+				left = slices.Insert(left, 0, nil) // a master that is an object of its own is deleted as one
+			}
 		}
 		for i, event := range events {
 			if event != nil && event.Live("any") == nil && last.Live("any") != nil && i+1 < len(events) && events[i+1] == nil {
@@ -204,4 +207,9 @@ func (s *site) configureAs(c *conformance.Case) {
 	s.write(filepath.Join(filepath.Dir(s.config), "locationConfig.json"), marshal(s.t, c.Locations))
 	s.set(`"mode": ` + s.quote(c.Mode))
 	s.patch(`{"extensions": {"replication": {"destination": {"bootstrapList": ` + string(marshal(s.t, list)) + `}}}}`)
+}
+
+// versionOf is where the version that a master copies would be.
+func versionOf(master place, m *object.Metadata) place {
+	return place{master.bucket, strings.Replace(master.id, "\x7fM", "\x7fV", 1) + "\x00" + m.VersionID()}
 }
