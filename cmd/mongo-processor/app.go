@@ -2,21 +2,17 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"regexp"
 
+	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/internal/terminal"
 )
 
 // app is what every command shares: the streams, and the flags that say where the configuration is.
@@ -26,66 +22,41 @@ type app struct {
 
 	file  string
 	flags config.Flags
+	json  bool
 	// started is set once the command line has been accepted.
 	started bool
 }
 
-// load resolves the settings that a command uses.
-func (a *app) load(needs config.Needs) (*config.Config, error) {
-	return config.Load(config.Sources{File: a.file, Flags: a.flags, Environ: os.Environ()}, needs)
-}
-
-// warnf tells the user something on standard error, where it cannot spoil a listing.
-func (a *app) warnf(format string, args ...any) {
-	fmt.Fprintln(a.stderr, "warning: "+terminal.Message(fmt.Sprintf(format, args...)))
-}
-
-// printJSON writes one line of a --json listing.
-func (a *app) printJSON(row any) error {
-	line, err := json.Marshal(row)
-	if err != nil {
-		return fmt.Errorf("write JSON: %w", err)
+// env is what a job gets of this process.
+func (a *app) env() job.Env {
+	return job.Env{
+		Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, JSON: a.json,
+		Settings: config.Sources{File: a.file, Flags: a.flags, Environ: os.Environ()},
 	}
-	_, err = fmt.Fprintln(a.stdout, terminal.JSON(string(line)))
-	return err
 }
+
+// jsonFlag gives a command --json.
+func (a *app) jsonFlag(command *cobra.Command, usage string) {
+	command.Flags().BoolVar(&a.json, "json", false, usage)
+}
+
+func (a *app) load(needs config.Needs) (*config.Config, error) { return a.env().Load(needs) }
+func (a *app) warnf(format string, args ...any)                { a.env().Warnf(format, args...) }
+func (a *app) printJSON(row any) error                         { return job.PrintJSON(a.stdout, row) }
 
 // connectSink reaches the configured sink, which the caller must close.
 func connectSink(ctx context.Context, cfg *config.Config) (*sink.Sink, error) {
 	return sink.Connect(ctx, cfg.MongoDB, cfg.Account)
 }
 
-// connectKafka returns a client outside any group, which the caller must close. It has not dialled yet.
-func connectKafka(cfg *config.Config) (*kgo.Client, error) {
-	options, err := kafka.ConsumerOptions(cfg.Kafka)
-	if err != nil {
-		return nil, usageError{err}
-	}
-	client, err := kgo.NewClient(options...)
-	if err != nil {
-		return nil, fmt.Errorf("set up the Kafka client: %w", err)
-	}
-	return client, nil
-}
+func connectKafka(cfg *config.Config) (*kgo.Client, error) { return job.ConnectKafka(cfg) }
 
-// batchOptions returns the pipeline and the options with which a command writes. origin names it in the history.
 func (a *app) batchOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin string, topics ...string) (batch.Options, error) {
-	options, err := batch.NewOptions(ctx, s, cfg, origin, logging.New(a.stderr, "warn"), topics...)
-	if errors.Is(err, batch.ErrAmbiguousMode) {
-		err = usageError{err}
-	}
-	return options, err
+	return (&job.Site{Env: a.env(), Config: cfg, Sink: s}).BatchOptions(ctx, origin, topics...)
 }
 
-// openWriter sets up our collections and returns a writer, which the caller must close.
 func (a *app) openWriter(ctx context.Context, s *sink.Sink, options batch.Options) (*batch.Writer, error) {
-	if s.Standalone {
-		a.warnf("%s", sink.StandaloneWarning)
-	}
-	if err := batch.SetUp(ctx, s, options); err != nil {
-		return nil, fmt.Errorf("set up the sink: %w", err)
-	}
-	return batch.NewWriter(s, options)
+	return (&job.Site{Env: a.env(), Sink: s}).OpenWriter(ctx, options)
 }
 
 var uriPassword = regexp.MustCompile(`(mongodb(?:\+srv)?://[^\s:/@]*:)\S*@`)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/mode"
 )
@@ -30,13 +31,12 @@ var version string
 // commands are the subcommands' constructors; each file adds its own.
 var commands []func(*app) *cobra.Command
 
-// errNo means that a command ran, has said what it found, and the answer is no.
-var errNo = errors.New("the answer is no")
+var errNo = job.ErrNo
 
 // errReported is a failure that the command has already explained.
 var errReported = errors.New("failed")
 
-// usageError is the user's to mend on the command line or in an input file.
+// usageError is a job.UsageError that a command raises itself.
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
@@ -52,6 +52,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 	_, badConfig := errors.AsType[*config.Error](err)
 	_, badUsage := errors.AsType[usageError](err)
+	_, badRequest := errors.AsType[job.UsageError](err)
 	switch {
 	case err == nil:
 		return exitDone
@@ -59,7 +60,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitNo
 	case errors.Is(err, errReported):
 		return exitFailed
-	case badConfig, badUsage:
+	case badConfig, badUsage, badRequest:
 		a.complain(err)
 		return exitUsage
 	case !a.started:

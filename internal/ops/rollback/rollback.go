@@ -9,6 +9,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/sink"
@@ -115,10 +116,8 @@ func (r *Rollback) Apply(ctx context.Context, mayWrite func(context.Context) err
 		for i, step := range steps {
 			items[i] = &batch.Item{Step: step}
 		}
-		// A batch is given time to end, so that the list is of exactly what was written.
-		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		patient, cancel := job.Patient(ctx, interruptGrace)
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })()
 		return writer.ApplyAll(patient, items)
 	})
 }

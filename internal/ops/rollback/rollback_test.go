@@ -50,7 +50,7 @@ func TestAPrefixIsTextAndLeavesOtherKeysAlone(t *testing.T) {
 	var actions []rollback.Action
 	r := s.rollback("photos", to, &actions)
 	r.Prefix = "$a.("
-	_, err := r.Apply(s.ctx, unguarded)
+	_, err := r.Apply(s.ctx, noWorkers)
 	if s.check(err); len(actions) != 1 || actions[0].Name != "$a.(/1" || len(s.state("photos")) != 4 {
 		t.Errorf("got %+v", actions)
 	}
@@ -115,7 +115,7 @@ func TestAModeThatKeepsNoPlacementSaysWhatItUndoes(t *testing.T) {
 	s.apply(tagged(photo("a", 1)).Put())
 	s.localize(photo("a", 1).ID(), photo("a", 1).MasterID())
 	s.pipeline.Mode = mode.Ingestion{}
-	summary, err := s.rollback("photos", to, new([]rollback.Action)).Apply(s.ctx, unguarded)
+	summary, err := s.rollback("photos", to, new([]rollback.Action)).Apply(s.ctx, noWorkers)
 	if s.check(err); summary.PlacementsUndone != 1 {
 		t.Errorf("got %+v", summary)
 	}
@@ -193,7 +193,7 @@ func TestALargeRollbackSurvivesAnInterruptionAndALostCursor(t *testing.T) {
 	if now := s.state("photos"); now[photo("many", 1200).ID()] == nil || now[photo("many", 0).MasterID()].Lookup("versionId").StringValue() != sample.VersionID(1200) {
 		t.Error("the master must be right in mid-object too")
 	}
-	_, err = s.rollback("photos", to, &applied).Apply(s.ctx, unguarded)
+	_, err = s.rollback("photos", to, &applied).Apply(s.ctx, noWorkers)
 	s.check(err)
 	s.wantState("finished", "photos", then)
 	if !slices.EqualFunc(previewed, applied, func(a, b rollback.Action) bool { return fmt.Sprint(a) == fmt.Sprint(b) }) {
@@ -208,7 +208,7 @@ func TestARollbackStopsWhenItsHistoryExpiresUnderIt(t *testing.T) {
 	r.OnProgress = func(rollback.Summary) {
 		s.check(s.sink.SetCoverage(s.ctx, &sink.Coverage{Retention: time.Millisecond}))
 	}
-	summary, err := r.Apply(s.ctx, unguarded)
+	summary, err := r.Apply(s.ctx, noWorkers)
 	if err == nil || !strings.Contains(err.Error(), "whole only since") || summary.Changed() != 500 {
 		t.Errorf("got %v after %+v", err, summary)
 	}
@@ -220,7 +220,7 @@ func TestARefusedDocumentFailsItsObjectAlone(t *testing.T) {
 	to := rollback.Instant()
 	s.apply(photo("a", 1).Delete(), photo("b", 1).Delete())
 	s.check(s.db.DB.RunCommand(s.ctx, bson.D{{Key: "collMod", Value: "photos"}, {Key: "validator", Value: bson.M{"value.key": "b"}}}).Err())
-	summary, err := s.rollback("photos", to, new([]rollback.Action)).Apply(s.ctx, unguarded)
+	summary, err := s.rollback("photos", to, new([]rollback.Action)).Apply(s.ctx, noWorkers)
 	if s.check(err); summary.Failed != 1 || summary.Restored != 1 || len(s.state("photos")) != 2 {
 		t.Errorf("got %+v", summary)
 	}
@@ -231,7 +231,7 @@ func TestWhatTheHistoryCannotServeIsRefused(t *testing.T) {
 	refused := func(bucket string, to time.Time, want string) {
 		t.Helper()
 		pages := s.pages()
-		_, err := s.rollback(bucket, to, new([]rollback.Action)).Apply(s.ctx, unguarded)
+		_, err := s.rollback(bucket, to, new([]rollback.Action)).Apply(s.ctx, noWorkers)
 		if err == nil || !strings.Contains(err.Error(), want) || s.pages() != pages {
 			t.Errorf("got %v, want %q and no write", err, want)
 		}

@@ -132,7 +132,7 @@ func (s *site) rollback(bucket string, to time.Time, actions *[]rollback.Action)
 	}}
 }
 
-func unguarded(context.Context) error { return nil }
+func noWorkers(context.Context) error { return nil }
 
 // pages counts the history's documents, to which every write adds.
 func (s *site) pages() int64 {
@@ -152,13 +152,13 @@ func (s *site) rollBack(bucket string, to time.Time) []string {
 	if s.check(err); s.pages() != pages {
 		s.t.Fatal("the preview wrote")
 	}
-	_, err = s.rollback(bucket, to, &applied).Apply(s.ctx, unguarded)
+	_, err = s.rollback(bucket, to, &applied).Apply(s.ctx, noWorkers)
 	s.check(err)
 	if diff := cmp.Diff(previewed, applied); diff != "" {
 		s.t.Fatalf("-previewed +applied:\n%s", diff)
 	}
 	pages = s.pages()
-	_, err = s.rollback(bucket, to, &repeated).Apply(s.ctx, unguarded)
+	_, err = s.rollback(bucket, to, &repeated).Apply(s.ctx, noWorkers)
 	if s.check(err); len(repeated) > 0 || s.pages() != pages {
 		s.t.Fatalf("a second run wrote, and listed %+v", repeated)
 	}

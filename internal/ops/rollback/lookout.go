@@ -12,8 +12,8 @@ import (
 	"mongo-processor/internal/store/sink"
 )
 
-// Guard keeps a rollback from running beside a worker.
-type Guard struct {
+// Lookout keeps a rollback from running beside a worker.
+type Lookout struct {
 	Sink *sink.Sink
 	// Kafka is nil if it is not configured, or if NoKafka says why its settings cannot be used.
 	Kafka   *kgo.Client
@@ -27,29 +27,29 @@ type Guard struct {
 
 // Begin refuses unless the group is known to be empty, or the sink is paused
 // and the group cannot be asked, as after a disaster.
-func (g *Guard) Begin(ctx context.Context) error {
-	hold, err := g.Sink.Hold(ctx)
+func (l *Lookout) Begin(ctx context.Context) error {
+	hold, err := l.Sink.Hold(ctx)
 	if err != nil {
 		return err
 	}
-	g.paused = hold != nil
+	l.paused = hold != nil
 	// A member that stays in spite of a hold may be Backbeat, which knows nothing of it.
-	err = g.requireNoWorker(ctx, hold)
-	if blind, ok := errors.AsType[*blindError](err); ok && g.paused {
+	err = l.requireNoWorker(ctx, hold)
+	if blind, ok := errors.AsType[*blindError](err); ok && l.paused {
 		if !errors.Is(err, errNoKafka) {
-			g.Warn(blind.cause)
+			l.Warn(blind.cause)
 		}
 		return nil
 	}
 	return err
 }
 
-// Check refuses if what Begin relied on no longer holds.
-func (g *Guard) Check(ctx context.Context) error {
-	if !g.paused {
-		return g.requireNoWorker(ctx, nil)
+// Check refuses if what Begin relied on is no longer so.
+func (l *Lookout) Check(ctx context.Context) error {
+	if !l.paused {
+		return l.requireNoWorker(ctx, nil)
 	}
-	hold, err := g.Sink.Hold(ctx)
+	hold, err := l.Sink.Hold(ctx)
 	if err == nil && hold == nil {
 		return errors.New(`the sink has been resumed, so workers may be writing: run "mongo-processor pause" first`)
 	}
@@ -57,24 +57,24 @@ func (g *Guard) Check(ctx context.Context) error {
 }
 
 // requireNoWorker looks at the checkpoints' groups too, since a misspelt group is always empty.
-func (g *Guard) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
+func (l *Lookout) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
 	var groups []string
-	err := g.Sink.Ask(ctx, func(ctx context.Context) (err error) {
-		groups, err = g.Sink.WorkerGroups(ctx, "")
+	err := l.Sink.Ask(ctx, func(ctx context.Context) (err error) {
+		groups, err = l.Sink.WorkerGroups(ctx, "")
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	switch {
-	case g.NoKafka != nil:
-		return &blindError{g.NoKafka}
-	case g.Kafka == nil && len(groups) > 0:
+	case l.NoKafka != nil:
+		return &blindError{l.NoKafka}
+	case l.Kafka == nil && len(groups) > 0:
 		return &blindError{errNoKafka}
-	case g.Kafka == nil:
+	case l.Kafka == nil:
 		return nil
 	}
-	err = group.RequireEmpty(ctx, g.Kafka, group.Patience(hold), append(groups, g.Group)...)
+	err = group.RequireEmpty(ctx, l.Kafka, group.Patience(hold), append(groups, l.Group)...)
 	if _, busy := errors.AsType[*group.BusyError](err); err == nil || busy || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}

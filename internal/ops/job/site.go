@@ -1,0 +1,112 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/preview"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/processor"
+)
+
+// Site is an Env with its settings loaded and its connections made.
+type Site struct {
+	Env
+	Config *config.Config
+	Sink   *sink.Sink
+	// Kafka is nil unless the job needs it.
+	Kafka *kgo.Client
+
+	writer *batch.Writer
+}
+
+// Open loads the settings, and connects to the sink and, if needs has it, to Kafka. The caller must close the site.
+func (e Env) Open(ctx context.Context, needs config.Needs) (*Site, error) {
+	cfg, err := e.Load(needs)
+	if err != nil {
+		return nil, err
+	}
+	site := &Site{Env: e, Config: cfg}
+	if needs&config.NeedKafka != 0 {
+		if site.Kafka, err = ConnectKafka(cfg); err != nil {
+			return nil, err
+		}
+	}
+	if site.Sink, err = sink.Connect(ctx, cfg.MongoDB, cfg.Account); err != nil {
+		site.Close()
+		return nil, err
+	}
+	return site, nil
+}
+
+// Close ends the connections, and the writer of Target.
+func (s *Site) Close() {
+	if s.writer != nil {
+		s.writer.Close()
+	}
+	if s.Sink != nil {
+		s.Sink.Close()
+	}
+	if s.Kafka != nil {
+		s.Kafka.Close()
+	}
+}
+
+// ConnectKafka returns a client outside any group, which the caller must close. It has not dialled yet.
+func ConnectKafka(cfg *config.Config) (*kgo.Client, error) {
+	options, err := kafka.ConsumerOptions(cfg.Kafka)
+	if err != nil {
+		return nil, UsageError{err}
+	}
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return nil, fmt.Errorf("set up the Kafka client: %w", err)
+	}
+	return client, nil
+}
+
+// BatchOptions returns the pipeline and the options with which a job writes. origin names it in the history.
+func (s *Site) BatchOptions(ctx context.Context, origin string, topics ...string) (batch.Options, error) {
+	options, err := batch.NewOptions(ctx, s.Sink, s.Config, origin, logging.New(s.Stderr, "warn"), topics...)
+	if errors.Is(err, batch.ErrAmbiguousMode) {
+		err = UsageError{err}
+	}
+	return options, err
+}
+
+// OpenWriter sets up our collections and returns a writer, which the caller must close.
+func (s *Site) OpenWriter(ctx context.Context, options batch.Options) (*batch.Writer, error) {
+	if s.Sink.Standalone {
+		s.Warnf("%s", sink.StandaloneWarning)
+	}
+	if err := batch.SetUp(ctx, s.Sink, options); err != nil {
+		return nil, fmt.Errorf("set up the sink: %w", err)
+	}
+	return batch.NewWriter(s.Sink, options)
+}
+
+// Target takes items in order. With an error, it returns the results of those that it got through.
+type Target func(context.Context, []*batch.Item) ([]processor.Result, error)
+
+// Target returns where a job's items go: into the sink, or for a dry run, through a preview of it.
+func (s *Site) Target(ctx context.Context, options batch.Options, dryRun bool) (_ Target, err error) {
+	if !dryRun {
+		s.writer, err = s.OpenWriter(ctx, options)
+		return s.writer.ApplyAll, err
+	}
+	run := preview.New(s.Sink, options.Processor).Run
+	return func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
+		steps := make([]processor.Step, len(items))
+		for i, item := range items {
+			steps[i] = item.Step
+		}
+		return run(ctx, steps)
+	}, nil
+}

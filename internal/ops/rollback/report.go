@@ -1,0 +1,102 @@
+package rollback
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/terminal"
+)
+
+// report prints a rollback as it goes, so its columns have fixed widths.
+type report struct {
+	env      job.Env
+	applies  bool
+	progress *terminal.Progress
+	// sharesTerminal is true if the rows would land on the progress line.
+	sharesTerminal bool
+	listing        bool
+}
+
+func newReport(env job.Env, applies bool) *report {
+	return &report{env: env, applies: applies, progress: terminal.NewProgress(env.Stderr), sharesTerminal: terminal.IsTerminal(env.Stdout)}
+}
+
+func (r *report) action(action Action) error {
+	if r.sharesTerminal {
+		r.progress.Clear()
+	}
+	if r.env.JSON {
+		return job.PrintJSON(r.env.Stdout, action)
+	}
+	const row = "%-7s  %-27s  %s\n"
+	if !r.listing {
+		r.listing = true
+		fmt.Fprintf(r.env.Stdout, "\n"+row, "ACTION", "VERSION", "KEY")
+	}
+	notes := action.Fields
+	for _, note := range []struct {
+		applies bool
+		text    string
+	}{
+		{action.IsMaster && action.VersionID != "", "the master"},
+		{action.IsDeleteMarker, "delete marker"},
+		{action.KeepsPlacement, "keeps its local placement"},
+		{action.UndoesPlacement, "loses its newer placement"},
+		{action.Error != "", action.Error},
+	} {
+		if note.applies {
+			notes = append(notes, note.text)
+		}
+	}
+	key := terminal.Text(action.Name)
+	if len(notes) > 0 {
+		key += "  (" + terminal.Message(strings.Join(notes, ", ")) + ")"
+	}
+	_, err := fmt.Fprintf(r.env.Stdout, row, action.Kind, terminal.Text(cmp.Or(action.VersionID, "-")), key)
+	return err
+}
+
+func (r *report) advance(s Summary) {
+	r.progress.Update("%s examined, %s listed", terminal.Plural(s.Examined, "document", "documents"), terminal.Count(s.Changed()))
+}
+
+// offerUndo speaks of this run alone: a rollback that took several is undone from the first one's instant.
+func (r *report) offerUndo(began time.Time) {
+	r.env.Sayf("To undo this run, repeat the command with: --to %s --apply", history.Stamp(began))
+}
+
+// finish prints the totals and the next step. It names instants, since an age would mean another one by then.
+func (r *report) finish(s Summary, err error, to, began time.Time) error {
+	r.progress.Clear()
+	if r.listing {
+		r.env.Sayf("")
+	}
+	restored, reverted, removed := terminal.Count(s.Restored), terminal.Count(s.Reverted), terminal.Count(s.Removed)
+	switch {
+	case err == nil && s.Changed()+s.Failed == 0:
+		r.env.Sayf("Nothing to do: all that the history covers is as it was then.")
+	case err == nil && !r.applies:
+		r.env.Sayf("Would restore %s, revert %s and remove %s. Nothing has been changed.\nTo do it, run this again with: --to %s --apply",
+			restored, reverted, removed, history.Stamp(to))
+	case r.applies:
+		r.env.Sayf("Restored %s, reverted %s and removed %s.", restored, reverted, removed)
+		if err != nil || s.Failed > 0 {
+			r.env.Sayf("It is not finished. To go on, run this again with: --to %s --apply", history.Stamp(to))
+		}
+		if s.Changed() > 0 {
+			r.offerUndo(began)
+		}
+	}
+	if s.PlacementsUndone > 0 {
+		r.env.Warnf("%s back to a placement that another service has since changed; only dr mode keeps such a change, and only to a location that is not remote",
+			terminal.Plural(s.PlacementsUndone, "document goes", "documents go"))
+	}
+	if err == nil && s.Failed > 0 {
+		return fmt.Errorf("%s could not be rolled back", terminal.Plural(s.Failed, "object", "objects"))
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package rollback
+
+import (
+	"context"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/ops/timeline"
+	"mongo-processor/internal/when"
+)
+
+// Request is a rollback as the user typed it.
+type Request struct {
+	Bucket, Prefix, To string
+	// Apply makes the changes, which are otherwise only listed.
+	Apply bool
+}
+
+// Run is the rollback command.
+func Run(ctx context.Context, env job.Env, request Request) error {
+	now := time.Now()
+	if request.To == "" {
+		return job.Usagef("rollback needs --to TIME, such as %s", when.Forms)
+	}
+	to, err := timeline.ParsePast("--to", request.To, now)
+	if err != nil {
+		return err
+	}
+	if err := timeline.CheckNames(request.Bucket, request.Prefix); err != nil {
+		return err
+	}
+	site, err := env.Open(ctx, config.NeedSink|config.NeedPipeline)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	options, err := site.BatchOptions(ctx, "rollback")
+	if err != nil {
+		return err
+	}
+
+	out := newReport(env, request.Apply)
+	r := &Rollback{Sink: site.Sink, Options: options, Bucket: request.Bucket, Prefix: request.Prefix, To: to, OnAction: out.action, OnProgress: out.advance}
+	start, err := r.Check(ctx)
+	if err != nil {
+		return err
+	}
+	run, verb := r.Preview, "Preview of rolling back"
+	if request.Apply {
+		lookout := newLookout(site)
+		if err := lookout.Begin(ctx); err != nil {
+			return err
+		}
+		run, verb = func(ctx context.Context) (Summary, error) { return r.Apply(ctx, lookout.Check) }, "Rolling back"
+	}
+	env.Sayf("%s %s to %s, in %s mode.", verb, timeline.DescribeObjects(r.Bucket, r.Prefix), timeline.StampAndAge(to, now), options.Mode)
+	env.Sayf("The history is whole since %s.", timeline.StampAndAge(start, now))
+	began := Instant()
+	if request.Apply {
+		out.offerUndo(began) // now, since a run that is killed prints no totals
+	}
+	out.progress.Update("reading the history")
+	summary, err := run(ctx)
+	return out.finish(summary, err, to, began)
+}
+
+// newLookout connects the site to Kafka if it can: after a disaster, a rollback must do without.
+func newLookout(site *job.Site) *Lookout {
+	lookout := &Lookout{Sink: site.Sink, Group: site.Config.GroupID, Warn: func(err error) {
+		site.Warnf("going on because the sink is paused, though the group cannot be seen: %v", err)
+	}}
+	if len(site.Config.Kafka.Hosts) == 0 {
+		return lookout
+	}
+	cfg, err := site.Load(config.NeedKafka)
+	if err == nil {
+		site.Kafka, err = job.ConnectKafka(cfg)
+	}
+	lookout.Kafka, lookout.NoKafka = site.Kafka, err
+	return lookout
+}
