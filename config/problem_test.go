@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"mongo-processor/mode"
 )
 
 func TestEveryProblemIsReportedAtOnceWithItsValueAndOrigin(t *testing.T) {
@@ -22,7 +24,7 @@ extensions:
 		"invalid configuration, 6 problems:",
 		`extensions.mongoProcessor.groupID (from line 7): unknown key; did you mean "groupId"?`,
 		"extensions.mongoProcessor.groupId: is required: set it in the file, or with EXTENSIONS_MONGO_PROCESSOR_GROUP_ID or --group",
-		`extensions.mongoProcessor.mode = "backup" (from line 5): must be one of ingestion, dr`,
+		`extensions.mongoProcessor.mode = "backup" (from line 5): must be one of ` + strings.Join(mode.Names(), ", "),
 		`extensions.mongoProcessor.probeServer.port = "http" (from LIVENESS_PROBE_PORT): must be a number, with no unit or thousands separator`,
 		`extensions.mongoProcessor.topic = "two words" (from line 6): ` + topicRule,
 		`kafka.hosts: is required: set it in the file, or with KAFKA_HOSTS or --brokers; is "hots" a misspelling of kafka.hosts?`,

@@ -17,9 +17,6 @@ data:
         mode: dr
         topic: zenko-dr
         groupId: mongo-processor
-        auth:
-          type: service
-          account: service-md-ingestion
         mongodb:
           replicaSetHosts: mongodb-0.mongodb:27017,mongodb-1.mongodb:27017,mongodb-2.mongodb:27017
           replicaSet: rs0

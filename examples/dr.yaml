@@ -10,9 +10,6 @@ extensions:
     mongodb:
       replicaSetHosts: localhost:27017
       database: metadata
-    auth:
-      type: service
-      account: service-md-ingestion
     # Its isCRR locations are those whose data is still at production.
     locationsFile: locationConfig.json
     probeServer:
