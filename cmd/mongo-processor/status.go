@@ -1,13 +1,10 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/status"
-	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )
 
@@ -15,7 +12,7 @@ func init() { commands = append(commands, newStatusCommand) }
 
 func newStatusCommand(a *app) *cobra.Command {
 	var maxLag string
-	var remote, asJSON bool
+	var remote bool
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show each partition's lag, and whether the sink has caught up",
@@ -32,52 +29,13 @@ parked or waiting; 1 MongoDB cannot be read.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			limit, ok := when.ParseDuration(maxLag)
 			if !ok && maxLag != "0" {
-				return usagef("--max-lag: %q is not a duration such as 30s, 5m or 0", maxLag)
+				return job.Usagef("--max-lag: %q is not a duration such as 30s, 5m or 0", maxLag)
 			}
-			return a.status(command.Context(), status.Options{MaxLag: limit, CountRemote: remote}, asJSON)
+			return status.Run(command.Context(), a.env(), status.Options{MaxLag: limit, CountRemote: remote})
 		},
 	}
 	command.Flags().StringVar(&maxLag, "max-lag", "30s", "the greatest age of an unapplied entry, a `DURATION`, that counts as caught up; 0 allows none")
 	command.Flags().BoolVar(&remote, "remote", false, "count the versions whose data is still at the source; this reads every bucket")
-	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	a.jsonFlag(command, "print one JSON object")
 	return command
-}
-
-func (a *app) status(ctx context.Context, options status.Options, asJSON bool) error {
-	needs := config.NeedSink | config.NeedNames | config.NeedKafka
-	if options.CountRemote {
-		needs |= config.NeedPipeline
-	}
-	cfg, err := a.load(needs)
-	if err != nil {
-		return err
-	}
-	client, err := connectKafka(cfg)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	s, err := connectSink(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-
-	progress := terminal.NewProgress(a.stderr)
-	options.Progress = func(documents int) {
-		progress.Update("counting remote versions: %s documents read", terminal.Count(documents))
-	}
-	report, err := status.Survey(ctx, client, s, cfg, options)
-	if progress.Clear(); err != nil {
-		return err
-	}
-	if asJSON {
-		err = a.printJSON(report)
-	} else {
-		err = report.Print(a.stdout)
-	}
-	if err == nil && !report.CaughtUp {
-		return errNo
-	}
-	return err
 }

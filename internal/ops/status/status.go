@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/config"
 	"mongo-processor/internal/kafka/group"
 	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/feedback"
@@ -18,32 +17,6 @@ import (
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 )
-
-// Options say what a Survey counts, and what it takes for caught up.
-type Options struct {
-	// MaxLag is the greatest age of an unapplied entry.
-	MaxLag time.Duration
-	// CountRemote reads every bucket, and tells Progress how many documents it has read.
-	CountRemote bool
-	Progress    func(documents int)
-}
-
-// Survey is Read on the configured topic, with the count that the options ask for.
-func Survey(ctx context.Context, client *kgo.Client, s *sink.Sink, cfg *config.Config, options Options) (_ *Report, err error) {
-	// The long count comes first, so that the verdict is fresh when it is printed.
-	var remote *Remote
-	if options.CountRemote {
-		if remote, err = countRemote(ctx, s, cfg.Locations, options.Progress); err != nil {
-			return nil, err
-		}
-	}
-	r, err := Read(ctx, client, s, cfg.GroupID, cfg.Topic, options.MaxLag)
-	if err != nil {
-		return nil, err
-	}
-	r.Remote = remote
-	return r, nil
-}
 
 // Read reports on a topic. Only the sink can fail it: what Kafka does not
 // answer is left out, and is a reason why the sink is not known to have caught up.
