@@ -138,7 +138,7 @@ func TestEveryConfigurationProblemIsReportedAtOnceAndBeforeConnecting(t *testing
 kafka: {hosts: "ADDRESS"}
 extensions:
   mongoProcessor:
-    mode: mirror
+    mode: backup
     topic: "not legal"
     groupID: g
     probeServer: {port: 99999}
@@ -146,7 +146,7 @@ extensions:
 `, "ADDRESS", listener.Addr().String()))
 	for _, args := range [][]string{{"run"}, {"check", "--connect"}} {
 		wantText(t, invoke(t, 2, append(args, "--config", file)...).Stderr(),
-			"mongoProcessor.mode", "mirror", "ingestion", "mongoProcessor.topic", "groupID", "groupId", "probeServer.port", "99999")
+			"mongoProcessor.mode", "backup", "ingestion", "mongoProcessor.topic", "groupID", "groupId", "probeServer.port", "99999")
 	}
 	if err := listener.SetDeadline(time.Now().Add(10 * time.Millisecond)); err != nil {
 		t.Fatal(err)
