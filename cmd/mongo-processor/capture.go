@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/observe/probe"
+	"mongo-processor/internal/ops/capture"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+func init() { commands = append(commands, newCaptureCommand) }
+
+func newCaptureCommand(a *app) *cobra.Command {
+	var options capture.Options
+	var since string
+	command := &cobra.Command{
+		Use:   "capture --source URI",
+		Short: "Send production's buckets and objects to the topic",
+		Long: `Send production's buckets and objects to the topic: a first copy, and then every change,
+until SIGTERM or SIGINT. It only reads production, and never connects to the sink. Its
+position is kept in Kafka, so it may be killed at any time, and an outage of either side
+is waited out. Logs go to standard output, one JSON object a line.
+
+A TIME is ` + when.Forms + ".",
+		Example: `  mongo-processor capture --config config.yaml
+  mongo-processor capture --source mongodb://production:27017/metadata \
+      --brokers localhost:9092 --topic metadata --until-caught-up`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if command.Flags().Changed("since") {
+				if options.Since, err = when.Parse(since, time.Now()); err != nil {
+					return usagef("--since: %w", err)
+				}
+			}
+			return a.capture(command.Context(), options)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&a.flags.Source, "source", "", "production's MongoDB `URI`; its path is the database (or set source.uri)")
+	flags.BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once the first copy and all that production held at the start are committed (exit status 3 if stopped first)")
+	flags.StringVar(&since, "since", "", "start at `TIME` with no first copy; refused if the topic has a position, unless with --restart")
+	flags.BoolVar(&options.Restart, "restart", false, "give up the topic's position and start again; verify --repair --delete-extra must follow")
+	return command
+}
+
+func (a *app) capture(ctx context.Context, o capture.Options) error {
+	cfg, err := a.load(config.NeedTopic | config.NeedKafka | config.NeedSource | config.NeedService)
+	if err != nil {
+		return err
+	}
+	if err := kafka.CheckFiles(cfg.Kafka); err != nil {
+		return usageError{err}
+	}
+	tuneMemory(config.Batch{MaxBytes: capture.BatchBytes})
+	o.Config, o.Log, o.Metrics = cfg, logging.New(a.stdout, cfg.LogLevel.String()), metrics.NewCapture()
+	c := capture.New(o)
+	if cfg.ProbeServer != "" {
+		server, err := probe.Listen(cfg.ProbeServer, probe.Checks{Ready: c.Ready}, o.Metrics.Handler())
+		if err != nil {
+			return err
+		}
+		defer server.Close() //nolint:errcheck // the process is ending
+		o.Log.Info("serving probes and metrics", "address", server.Addr())
+	}
+	err = c.Run(ctx)
+	switch _, badRequest := errors.AsType[capture.RequestError](err); {
+	case errors.Is(err, capture.ErrNotCaughtUp):
+		o.Log.Warn(err.Error())
+		return errNo
+	case badRequest:
+		return usageError{err}
+	case err != nil && !terminal.IsTerminal(a.stdout):
+		o.Log.Error(err.Error())
+	}
+	return err
+}

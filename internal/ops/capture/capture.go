@@ -1,0 +1,134 @@
+// Package capture sends production's database to Kafka: a first copy, and then
+// every change. Its position is committed with the entries, so whatever goes
+// wrong, it starts afresh from what Kafka holds.
+package capture
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
+)
+
+const (
+	defaultStallAfter = 3 * time.Minute
+	// readyFor is several heartbeats.
+	readyFor = 10 * time.Second
+)
+
+// Options say what to capture.
+type Options struct {
+	// Config gives the source, the topic, Kafka and the backoff.
+	Config  *config.Config
+	Log     *slog.Logger
+	Metrics *metrics.Capture
+
+	// Since, if set, is where to start, with no first copy.
+	Since time.Time
+	// Restart gives up the position that the topic has.
+	Restart bool
+	// UntilCaughtUp ends Run once a heartbeat has passed production's time at the start.
+	UntilCaughtUp bool
+	// StallAfter is how long it may make no progress before it starts afresh; by default, 3 minutes.
+	StallAfter time.Duration
+}
+
+// Capture is what outlives a session.
+type Capture struct {
+	Options
+	// name tells this process from any other capture.
+	name   string
+	report *report
+	outage *logging.Throttle
+	pauses *backoff.ExponentialBackOff
+
+	claimed     bool
+	startedAt   uint32
+	committedAt atomic.Pointer[time.Time]
+	// These are learnt from the error that ended a session.
+	patience     time.Duration
+	largeEvents  bool
+	guessedLimit int
+}
+
+// New returns a capture that has connected to nothing yet.
+func New(o Options) *Capture {
+	o.StallAfter = cmp.Or(o.StallAfter, defaultStallAfter)
+	host, _ := os.Hostname()
+	b := o.Config.Backoff
+	c := &Capture{
+		Options: o, name: fmt.Sprintf("process %d on %s (%.8s)", os.Getpid(), host, rand.Text()),
+		report: newReport(o.Log, o.Metrics), outage: logging.NewThrottle(o.Log, slog.LevelError),
+		pauses:   &backoff.ExponentialBackOff{InitialInterval: b.Min, MaxInterval: b.Max, Multiplier: b.Factor, RandomizationFactor: b.Jitter},
+		patience: o.StallAfter, guessedLimit: kafkaDefaultLimit,
+	}
+	o.Metrics.ReadyWhen(c.Ready)
+	return c
+}
+
+// Ready reports whether it has committed lately, which takes both sides.
+func (c *Capture) Ready() bool {
+	return c.hasCommitted() && time.Since(*c.committedAt.Load()) < readyFor
+}
+
+func (c *Capture) hasCommitted() bool { return c.committedAt.Load() != nil }
+
+// Run captures until ctx ends, and waits out every outage. It returns an error
+// only for a fault that takes an operator, or ErrNotCaughtUp.
+func (c *Capture) Run(ctx context.Context) error {
+	for _, warning := range c.Config.Warnings {
+		c.Log.Warn(warning)
+	}
+	for ctx.Err() == nil {
+		err := c.runSession(ctx)
+		_, refused := errors.AsType[refusal](err)
+		_, stalled := errors.AsType[*stall](err)
+		switch {
+		case errors.Is(err, errCaughtUp):
+			c.report.summary("caught up")
+			return nil
+		case ctx.Err() != nil:
+		case isStop(err), refused && !c.hasCommitted():
+			return err
+		case errors.Is(err, errTopicChanged):
+			c.Log.Info(err.Error())
+		case errors.Is(err, errLargeEvent) && !c.largeEvents:
+			c.largeEvents = true
+			c.Log.Warn(err.Error() + "; reading on without the bodies of such events")
+		case stalled:
+			// A search through a long oplog looks the same, and must be let finish in the end.
+			c.patience *= 2
+			c.Metrics.Retry(metrics.Stall)
+			c.Log.Error("stalled; starting afresh with new clients", "error", err)
+		default:
+			c.Metrics.Retry(metrics.Outage)
+			c.outage.Failed("interrupted; trying again from the committed position", "error", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(c.pauses.NextBackOff()):
+			}
+		}
+	}
+	c.report.summary("stopped")
+	if c.UntilCaughtUp {
+		return ErrNotCaughtUp
+	}
+	return nil
+}
+
+func (c *Capture) recovered() {
+	c.patience = c.StallAfter
+	c.pauses.Reset()
+	c.outage.Recovered("capturing again")
+}

@@ -1,0 +1,108 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"mongo-processor/internal/store/sink"
+)
+
+// An error that this file does not name is an outage: capture starts afresh from
+// its committed position, with new clients.
+
+// stop is a fault that takes an operator to mend.
+type stop struct{ error }
+
+func (s stop) Unwrap() error { return s.error }
+
+func stopf(format string, args ...any) error { return stop{fmt.Errorf(format, args...)} }
+
+func isStop(err error) bool {
+	_, ok := errors.AsType[stop](err)
+	return ok
+}
+
+// refusal is a missing right or topic. It stops a capture that has never worked.
+// One that has waits, since credentials and ACLs are changed under running services.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// RequestError is a start that was asked for and cannot be had.
+type RequestError struct{ error }
+
+func badRequestf(format string, args ...any) error {
+	return stop{RequestError{fmt.Errorf(format, args...)}}
+}
+
+var (
+	// ErrNotCaughtUp is how Run ends if it is stopped before UntilCaughtUp is met.
+	ErrNotCaughtUp = errors.New("stopped before catching up")
+
+	errCaughtUp   = errors.New("caught up")
+	errLargeEvent = errors.New("a change event is over MongoDB's 16 MiB")
+	errOplogLost  = errors.New("the source's oplog no longer reaches back to")
+)
+
+const mend = `To mend it, run these with your usual --config and --source:
+  mongo-processor capture --restart --until-caught-up   # a new first copy
+  mongo-processor capture                               # as a service, as before
+  mongo-processor verify --repair --delete-extra        # stands in for the lost deletes`
+
+func lostPosition(cause string, at bson.Timestamp) error {
+	return stopf("the position is lost: %s at %s.\n%s", cause, stamp(at.T), mend)
+}
+
+// instant returns a second of production's clock as a time; 0 is the zero time.
+func instant(second uint32) time.Time {
+	if second == 0 {
+		return time.Time{}
+	}
+	return time.Unix(int64(second), 0).UTC()
+}
+
+func stamp(second uint32) string { return instant(second).Format(time.RFC3339) }
+
+// MongoDB's error codes.
+const (
+	codeUnauthorized       = 13
+	codeInvalidResumeToken = 260
+	codeChangeStreamFatal  = 280
+	codeHistoryLost        = 286
+	codeObjectTooLarge     = 10334
+)
+
+func hasCode(err error, codes ...int) bool {
+	server, ok := errors.AsType[mongo.ServerError](err)
+	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
+}
+
+// explain names the step that failed, in one line. It passes nil on.
+func (s *source) explain(step string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case hasCode(err, codeUnauthorized):
+		return refusal{fmt.Errorf("the source at %s does not let this user %s: grant it the read role on database %q", s.address, step, s.db.Name())}
+	default:
+		return fmt.Errorf("the source at %s: %s: %s", s.address, step, sink.Cause(err))
+	}
+}
+
+func (s *source) explainStream(err error, at bson.Timestamp) error {
+	switch {
+	case hasCode(err, codeHistoryLost):
+		return stopf("the position is lost: %w %s. A larger oplog allows a longer outage.\n%s", errOplogLost, stamp(at.T), mend)
+	case hasCode(err, codeChangeStreamFatal, codeInvalidResumeToken):
+		return lostPosition("the source's oplog does not hold the change that was sent last, as after a restore from a backup; that change was", at)
+	case hasCode(err, codeObjectTooLarge):
+		return errLargeEvent
+	default:
+		return s.explain("follow the change stream", err)
+	}
+}

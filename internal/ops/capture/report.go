@@ -1,0 +1,78 @@
+package capture
+
+import (
+	"log/slog"
+	"time"
+
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/wire"
+)
+
+const progressEvery = 5 * time.Second
+
+// report tells the log and the metrics what has been committed.
+type report struct {
+	log     *slog.Logger
+	metrics *metrics.Capture
+	unsent  *logging.Throttle
+
+	last position
+	sent map[wire.Type]int
+	// copyBegan is zero unless a copy is under way. copiedBefore is what it had read by then.
+	copyBegan, copyLogged time.Time
+	copiedBefore          int64
+}
+
+func newReport(log *slog.Logger, measured *metrics.Capture) *report {
+	return &report{log: log, metrics: measured, unsent: logging.NewThrottle(log, slog.LevelWarn), sent: map[wire.Type]int{}}
+}
+
+func (r *report) resume(p position, uncopied int) {
+	r.last = p
+	r.copying(p, uncopied)
+}
+
+// committed reports whether the batch got anywhere.
+func (r *report) committed(b *batch, took time.Duration) (moved bool) {
+	p := b.position
+	for kind, count := range b.counts {
+		r.sent[kind] += count
+		r.metrics.Sent(string(kind), count)
+	}
+	for _, entry := range b.unsent {
+		r.unsent.Failed("not sent; the sink parks a notice of it", "bucket", entry.Bucket, "key", entry.Key, "reason", entry.Reason)
+	}
+	r.metrics.Committed(instant(p.At.T), instant(p.UpTo), took)
+	r.copying(p, b.uncopied)
+	moved = p.At != r.last.At || len(b.records) > 0 || len(b.buckets) > 0
+	r.last = p
+	return moved
+}
+
+func (r *report) copying(p position, uncopied int) {
+	r.metrics.Copying(p.Copied, uncopied)
+	took := time.Since(r.copyBegan)
+	rate := int64(float64(p.Copied-r.copiedBefore) / took.Seconds())
+	switch {
+	case r.copyBegan.IsZero() && uncopied > 0:
+		r.copyBegan, r.copyLogged, r.copiedBefore = time.Now(), time.Now(), p.Copied
+		r.log.Info("copying", "documents", p.Copied, "ofAbout", max(p.ToCopy, p.Copied), "bucketsLeft", uncopied)
+	case uncopied > 0 && time.Since(r.copyLogged) >= progressEvery:
+		r.copyLogged = time.Now()
+		left := time.Duration(max(0, p.ToCopy-p.Copied)/max(1, rate)) * time.Second
+		r.log.Info("copying", "documents", p.Copied, "ofAbout", max(p.ToCopy, p.Copied), "bucketsLeft", uncopied, "perSecond", rate, "timeLeft", left)
+	case !r.copyBegan.IsZero() && uncopied == 0:
+		r.copyBegan = time.Time{}
+		r.log.Info("the copy is sent", "documents", p.Copied, "took", took.Round(time.Millisecond), "perSecond", rate)
+	}
+}
+
+func (r *report) summary(message string) {
+	args := []any{"puts", r.sent[wire.Put], "deletes", r.sent[wire.Del],
+		"bucketEntries", r.sent[wire.PutBucket] + r.sent[wire.DelBucket], "unsent", r.sent[wire.Unsent]}
+	if r.last.UpTo != 0 {
+		args = append(args, "upTo", stamp(r.last.UpTo))
+	}
+	r.log.Info(message, args...)
+}

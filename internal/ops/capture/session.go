@@ -1,0 +1,200 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"mongo-processor/internal/store/sink"
+)
+
+const (
+	// lookEvery is how often the topic's partitions are looked up.
+	lookEvery = 5 * time.Second
+	// measureEvery is seldom, since MongoDB logs each refusal of a user who may not read the oplog.
+	measureEvery = time.Minute
+	// nudgeWithin keeps a primary that has lost its majority from collecting nudges.
+	nudgeWithin = 5 * time.Second
+)
+
+var errTopicChanged = errors.New("the topic's partitions have changed")
+
+// session is one set of clients, from the committed position to the first error.
+//
+//	stream ──pages──▶ follower ──batches──▶ producer
+type session struct {
+	*Capture
+	waits    *waits
+	source   *source
+	identity identity
+	topics   *topics
+	producer *producer
+
+	// tasks run until end is called, whose first cause is the session's error.
+	tasks sync.WaitGroup
+	end   context.CancelCauseFunc
+}
+
+func (c *Capture) runSession(ctx context.Context) error {
+	s := &session{Capture: c, waits: newWaits()}
+	ctx, s.end = context.WithCancelCause(ctx)
+	patience := c.patience
+	s.tasks.Go(func() { s.end(s.waits.watch(ctx, patience)) })
+	s.end(s.run(ctx))
+	s.tasks.Wait()
+	if s.producer != nil {
+		s.producer.close()
+	}
+	if s.topics != nil {
+		s.topics.client.Close()
+	}
+	if s.source != nil {
+		s.source.close()
+	}
+	return context.Cause(ctx)
+}
+
+func (s *session) run(ctx context.Context) error {
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	found, err := s.takeOver(ctx)
+	if err != nil {
+		return err
+	}
+	s.tasks.Go(func() { s.nudge(ctx) })
+	f, err := s.newFollower(ctx, found)
+	if err != nil {
+		return err
+	}
+	changes, err := s.source.watch(ctx, f.position)
+	if err != nil {
+		return err
+	}
+	pages, batches := make(chan page), make(chan *batch)
+	var followed error
+	s.tasks.Go(func() {
+		defer changes.close()
+		changes.readAhead(ctx, pages)
+	})
+	s.tasks.Go(func() {
+		defer close(batches)
+		followed = f.run(ctx, pages, batches)
+	})
+	s.tasks.Go(func() { s.end(s.watchTopic(ctx)) })
+	for b := range batches {
+		if err := s.commit(ctx, b); err != nil {
+			return err
+		}
+	}
+	return followed
+}
+
+func (s *session) connect(ctx context.Context) (err error) {
+	if s.source, err = connectSource(ctx, *s.Config.Source, s.waits); err != nil {
+		return err
+	}
+	s.source.largeEvents = s.largeEvents
+	s.tasks.Go(func() { s.measureOplog(ctx) })
+	if s.identity, err = s.source.identify(ctx); err != nil {
+		return err
+	}
+	if s.startedAt == 0 {
+		if s.identity.Metastore == nil {
+			s.Log.Warn("the source has no "+sink.Metastore+", so it has no bucket yet; check the database in its URI", "source", s.Config.Source.String())
+		}
+		if s.startedAt, err = s.source.now(ctx); err != nil {
+			return err
+		}
+	}
+	s.topics, err = connectTopics(ctx, s.Config, s.guessedLimit, s.waits)
+	return err
+}
+
+func (s *session) newFollower(ctx context.Context, found *saved) (*follower, error) {
+	f := &follower{source: s.source, buckets: newCatalog(found.buckets), pending: newBatch()}
+	partitions, how := len(s.topics.info.Partitions), "resuming"
+	if s.beginsAnew(found) {
+		f.encoder, how = newEncoder(s.topics.entries, partitions, s.topics.limit), "starting"
+		if err := s.begin(ctx, f, found.position); err != nil {
+			return nil, err
+		}
+	} else {
+		f.position = *found.position
+		f.encoder = newEncoder(s.topics.entries, f.position.Partitions, s.topics.limit)
+	}
+	f.position.Format, f.position.Writer = positionFormat, s.name
+	s.Log.Info(how, "source", s.Config.Source.String(), "topic", s.topics.entries, "from", stamp(f.position.At.T), "bucketsToCopy", len(f.buckets.toCopy))
+	if f.position.Partitions < partitions {
+		s.Log.Warn("partitions were added to the topic; they get only heartbeats until a --restart, so that each object's entries stay in order",
+			"partitions", partitions, "withEntries", f.position.Partitions)
+	}
+	s.report.resume(f.position, len(f.buckets.toCopy))
+	return f, nil
+}
+
+func (s *session) commit(ctx context.Context, b *batch) error {
+	began := time.Now()
+	if err := s.producer.commit(ctx, b); err != nil {
+		if errors.Is(err, kerr.MessageTooLarge) {
+			s.guessedLimit = s.topics.limit.bytes / 2
+		}
+		return err
+	}
+	s.committedAt.Store(new(time.Now()))
+	if moved := s.report.committed(b, time.Since(began)); moved {
+		s.waits.progressed()
+		s.recovered()
+	}
+	if s.UntilCaughtUp && b.position.UpTo > s.startedAt {
+		return errCaughtUp
+	}
+	return nil
+}
+
+// nudge moves the oplog on as each second begins, since a heartbeat's time is in whole seconds.
+func (s *session) nudge(ctx context.Context) {
+	const margin = 5 * time.Millisecond
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Until(time.Now().Truncate(time.Second).Add(time.Second + margin))):
+		}
+		limited, cancel := context.WithTimeout(ctx, nudgeWithin)
+		s.source.nudge(limited)
+		cancel()
+	}
+}
+
+// measureOplog goes on while Kafka is away, which is when the position falls behind.
+func (s *session) measureOplog(ctx context.Context) {
+	for {
+		if oldest := s.source.oldestInOplog(ctx); ctx.Err() == nil {
+			s.Metrics.OplogReachesBackTo(oldest)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(measureEvery):
+		}
+	}
+}
+
+// watchTopic ends the session if the topic changes: the next takes it as it is.
+func (s *session) watchTopic(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(lookEvery):
+		}
+		info, err := s.topics.describe(ctx, s.topics.entries)
+		if err == nil && (info.ID != s.topics.info.ID || len(info.Partitions) != len(s.topics.info.Partitions)) {
+			return errTopicChanged
+		}
+	}
+}

@@ -1,0 +1,251 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/sink"
+)
+
+const (
+	appName = "mongo-processor-capture"
+	// oldestWire is MongoDB 5.0, the first to read a snapshot outside a transaction.
+	oldestWire = 13
+)
+
+// source is production's database. It is only read, and only as a majority has committed it.
+type source struct {
+	connection *sink.Sink
+	db         *mongo.Database
+	address    string
+	waits      *waits
+	// largeEvents is set once the stream has met an event over 16 MiB.
+	largeEvents bool
+	// reading makes each read see all that the last one saw. It is the follower's.
+	reading *mongo.Session
+}
+
+type hello struct {
+	ReplicaSet    string         `bson:"setName"`
+	Wire          int            `bson:"maxWireVersion"`
+	LocalTime     time.Time      `bson:"localTime"`
+	OperationTime bson.Timestamp `bson:"operationTime"`
+}
+
+func connectSource(ctx context.Context, cfg config.MongoDB, w *waits) (*source, error) {
+	defer w.on("a connection to MongoDB")()
+	connection, err := sink.Connect(ctx, cfg, appName)
+	if errors.Is(err, sink.ErrRefused) {
+		return nil, refusal{errors.New("the source: " + strings.Replace(err.Error(), "readWrite role", "read role", 1))}
+	} else if err != nil {
+		return nil, fmt.Errorf("the source: %w; check the hosts in its URI, if it is up", err)
+	}
+	client := connection.DB.Client()
+	s := &source{connection: connection, address: cfg.Address(), waits: w,
+		db: client.Database(cfg.Database, options.Database().SetReadConcern(readconcern.Majority()))}
+	h, err := s.hello(ctx)
+	switch {
+	case err != nil:
+	case connection.Standalone:
+		err = stopf("the source at %s is a standalone mongod, which has no change stream: run it as a replica set (one node will do)", s.address)
+	case h.Wire < oldestWire:
+		err = stopf("the source at %s is older than MongoDB 5.0: upgrade it", s.address)
+	default:
+		s.reading, err = client.StartSession(options.Session().SetCausalConsistency(true))
+	}
+	if err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *source) close() {
+	s.reading.EndSession(context.Background())
+	s.connection.Close()
+}
+
+func (s *source) hello(ctx context.Context) (h hello, _ error) {
+	defer s.waits.on("MongoDB to say hello")()
+	err := s.db.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&h)
+	return h, s.explain("ask the time", err)
+}
+
+// now returns a second, on production's clock, that no change so far comes after.
+func (s *source) now(ctx context.Context) (uint32, error) {
+	h, err := s.hello(ctx)
+	return max(h.OperationTime.T, uint32(h.LocalTime.Unix())), err
+}
+
+// identity tells one database from another, whatever its address.
+type identity struct {
+	Database   string `json:"database"`
+	ReplicaSet string `json:"replicaSet,omitempty"`
+	// Metastore is the UUID of __metastore; nil until the database has one.
+	Metastore []byte `json:"metastore,omitempty"`
+}
+
+func (s *source) identify(ctx context.Context) (identity, error) {
+	h, err := s.hello(ctx)
+	if err != nil {
+		return identity{}, err
+	}
+	defer s.waits.on("MongoDB to list collections")()
+	id := identity{Database: s.db.Name(), ReplicaSet: h.ReplicaSet}
+	found, err := s.db.ListCollectionSpecifications(ctx, bson.D{{Key: "name", Value: sink.Metastore}})
+	if len(found) > 0 && found[0].UUID != nil {
+		id.Metastore = found[0].UUID.Data
+	}
+	return id, s.explain("list the collections", err)
+}
+
+// continues reports whether this is the database that earlier described.
+func (id identity) continues(earlier identity) bool {
+	return id.Database == earlier.Database && id.ReplicaSet == earlier.ReplicaSet &&
+		(earlier.Metastore == nil || bytes.Equal(id.Metastore, earlier.Metastore))
+}
+
+func (id identity) String() string {
+	where, metastore := "a sharded cluster", "no "+sink.Metastore
+	if id.ReplicaSet != "" {
+		where = fmt.Sprintf("replica set %q", id.ReplicaSet)
+	}
+	if id.Metastore != nil {
+		metastore = fmt.Sprintf("%s %x", sink.Metastore, id.Metastore)
+	}
+	return fmt.Sprintf("database %q of %s, with %s", id.Database, where, metastore)
+}
+
+// after returns a context whose reads see the event at that time, even on another primary.
+func (s *source) after(ctx context.Context, event bson.Timestamp) context.Context {
+	_ = s.reading.AdvanceOperationTime(&event) // it fails only once the session has ended
+	return mongo.NewSessionContext(ctx, s.reading)
+}
+
+// find visits documents until visit returns false. They are valid only during the call.
+func (s *source) find(ctx context.Context, collection string, filter bson.D, opts *options.FindOptionsBuilder, visit func(bson.Raw) bool) error {
+	step := fmt.Sprintf("read collection %q", collection)
+	defer s.waits.on("MongoDB to " + step)()
+	cursor, err := s.db.Collection(collection).Find(ctx, filter, opts)
+	if err != nil {
+		return s.explain(step, err)
+	}
+	defer cursor.Close(ctx) //nolint:errcheck // the server ends an idle cursor by itself
+	for more := true; more && cursor.Next(ctx); {
+		more = visit(cursor.Current)
+	}
+	return s.explain(step, cursor.Err())
+}
+
+// documents visits those of the ids that exist.
+func (s *source) documents(ctx context.Context, event bson.Timestamp, collection string, ids []bson.RawValue, visit func(bson.Raw)) error {
+	for some := range slices.Chunk(ids, pageEvents) {
+		filter := bson.D{{Key: "_id", Value: bson.D{{Key: "$in", Value: rawdoc.Array(some...)}}}}
+		err := s.find(s.after(ctx, event), collection, filter, options.Find().SetBatchSize(pageEvents+1), func(document bson.Raw) bool {
+			visit(document)
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// records returns the named buckets' records, as they are now.
+func (s *source) records(ctx context.Context, event bson.Timestamp, names []string) (map[string]bson.Raw, error) {
+	ids, records := make([]bson.RawValue, len(names)), map[string]bson.Raw{}
+	for i, name := range names {
+		ids[i] = rawdoc.String(name)
+	}
+	return records, s.documents(ctx, event, sink.Metastore, ids, func(record bson.Raw) {
+		records[rawdoc.Text(rawdoc.Get(record, "_id"))] = bytes.Clone(record)
+	})
+}
+
+// walk visits up to limit documents that come after an _id, or from the first if
+// that is zero. finished says that there are no more.
+func (s *source) walk(ctx context.Context, event bson.Timestamp, collection string, after bson.RawValue, limit int32, visit func(bson.Raw) bool) (finished bool, _ error) {
+	byID := bson.D{{Key: "_id", Value: 1}}
+	opts := options.Find().SetSort(byID).SetLimit(int64(limit)).SetBatchSize(limit + 1)
+	if after.Type != 0 {
+		// Unlike $gt, min passes from one type of _id to the next.
+		opts.SetHint(byID).SetMin(bson.D{{Key: "_id", Value: after}})
+	}
+	seen, more := int32(0), true
+	err := s.find(s.after(ctx, event), collection, bson.D{}, opts, func(document bson.Raw) bool {
+		if seen++; seen > 1 || !rawdoc.Get(document, "_id").Equal(after) {
+			more = visit(document)
+		}
+		return more
+	})
+	return more && seen < limit, err
+}
+
+// snapshot returns every bucket's record as of one instant.
+func (s *source) snapshot(ctx context.Context) (records []bson.Raw, at bson.Timestamp, _ error) {
+	before, err := s.hello(ctx)
+	if err != nil {
+		return nil, at, err
+	}
+	// MongoDB gives no time for a snapshot of a collection that does not exist.
+	if id, err := s.identify(ctx); err != nil || id.Metastore == nil {
+		return nil, before.OperationTime, err
+	}
+	session, err := s.db.Client().StartSession(options.Session().SetSnapshot(true))
+	if err != nil {
+		return nil, at, s.explain("read the buckets", err)
+	}
+	defer session.EndSession(ctx)
+	err = s.find(mongo.NewSessionContext(ctx, session), sink.Metastore, bson.D{}, options.Find(), func(record bson.Raw) bool {
+		if holdsObjects(rawdoc.Text(rawdoc.Get(record, "_id"))) {
+			records = append(records, bytes.Clone(record))
+		}
+		return true
+	})
+	if at = session.SnapshotTime(); err == nil && at.IsZero() {
+		err = s.explain("read the buckets", errors.New("the answer gives no time"))
+	}
+	return records, at, err
+}
+
+func (s *source) collections(ctx context.Context) ([]string, error) {
+	defer s.waits.on("MongoDB to list collections")()
+	names, err := s.db.ListCollectionNames(ctx, bson.D{})
+	return names, s.explain("list the collections", err)
+}
+
+// estimate returns about how many documents the database holds, or 0 if it will not say.
+func (s *source) estimate(ctx context.Context) int64 {
+	defer s.waits.on("MongoDB to count documents")()
+	stats, _ := s.db.RunCommand(ctx, bson.D{{Key: "dbStats", Value: 1}}).Raw()
+	count, _ := rawdoc.Number(rawdoc.Get(stats, "objects"))
+	return int64(count)
+}
+
+// nudge moves an idle oplog on, which otherwise stands still for up to 20 s. A
+// primary answers a linearizable read by having a majority commit an empty entry.
+func (s *source) nudge(ctx context.Context) {
+	linearizable := s.db.Collection(sink.Metastore, options.Collection().SetReadConcern(readconcern.Linearizable()))
+	_ = linearizable.FindOne(ctx, bson.D{{Key: "_id", Value: ""}}).Err() // a fault shows in the stream too
+}
+
+// oldestInOplog is zero on a sharded cluster, and for a user who may not read "local".
+func (s *source) oldestInOplog(ctx context.Context) time.Time {
+	oldest, _ := s.db.Client().Database("local").Collection("oplog.rs").
+		FindOne(ctx, bson.D{}, options.FindOne().SetSort(bson.D{{Key: "$natural", Value: 1}}).SetProjection(bson.D{{Key: "ts", Value: 1}})).Raw()
+	second, _, _ := rawdoc.Get(oldest, "ts").TimestampOK()
+	return instant(second)
+}

@@ -1,0 +1,251 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/wire"
+)
+
+// takeOver makes this process the topic's one capture, and returns the position.
+//
+// Kafka fences every producer but the newest, so a capture that reconnects would
+// take the topic back. Hence each writes a claim once, before it first fences, and
+// stops on finding a later one. All is checked before that too, so that a capture
+// which is refused does not disturb one that works.
+func (s *session) takeOver(ctx context.Context) (*saved, error) {
+	before, err := s.topics.load(ctx, s.topics.admin.ListCommittedOffsets)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.admit(ctx, before); err != nil {
+		return nil, err
+	}
+	if !s.claimed {
+		if err := s.tryStream(ctx); err != nil {
+			return nil, err
+		}
+		if err := s.topics.claim(ctx, s.name); err != nil {
+			return nil, err
+		}
+	}
+	if s.producer, err = s.topics.fence(ctx); err != nil {
+		return nil, err
+	}
+	s.claimed = true
+	after, err := s.topics.load(ctx, s.topics.admin.ListEndOffsets)
+	if err != nil {
+		return nil, err
+	}
+	return after, s.admit(ctx, after)
+}
+
+// beginsAnew is true until this process has committed the start that it was asked for.
+func (s *session) beginsAnew(found *saved) bool {
+	return found.position == nil || s.Restart && found.position.Writer != s.name
+}
+
+// admit returns why this capture must not go on from what the position's topic holds.
+func (s *session) admit(ctx context.Context, found *saved) error {
+	p, topic := found.position, s.topics.entries
+	switch {
+	case s.claimed && found.owner != "" && found.owner != s.name:
+		return stopf("another capture, %s, has taken over topic %q, so this one stops. Run one capture for each topic", found.owner, topic)
+	case p == nil && s.hasCommitted():
+		return s.positionGone()
+	case p == nil && !s.Restart && s.Since.IsZero():
+		if written, err := s.topics.endsInHeartbeats(ctx); err != nil || !written {
+			return err
+		}
+		return s.positionGone()
+	case s.beginsAnew(found):
+		return nil
+	case !s.Since.IsZero() && p.Writer != s.name:
+		return badRequestf("topic %q already has a position, at %s. Leave out --since to go on from it, or add --restart to give it up", topic, stamp(p.At.T))
+	case !s.identity.continues(p.Source):
+		return stopf("the position of topic %q came from %s, and the source is %s. Check --source and the topic. "+
+			"If both are right, the database or its %s was dropped or restored, and the position is lost.\n%s", topic, p.Source, s.identity, sink.Metastore, mend)
+	case p.TopicID != nil && s.topics.id() != nil && !bytes.Equal(p.TopicID, s.topics.id()), p.Partitions > len(s.topics.info.Partitions):
+		return stopf("the position is lost: topic %q was deleted and created again, with any entries that the sink had yet to apply.\n%s", topic, mend)
+	}
+	return nil
+}
+
+func (s *session) positionGone() error {
+	return stopf("the position is lost: a capture has written topic %q, but topic %q does not say how far.\n%s", s.topics.entries, s.topics.positions, mend)
+}
+
+// since is the first timestamp in the second of Options.Since.
+func (s *session) since() bson.Timestamp { return bson.Timestamp{T: uint32(max(1, s.Since.Unix()))} }
+
+// tryStream finds out whether the stream can be had from where it is asked for.
+func (s *session) tryStream(ctx context.Context) error {
+	now, err := s.source.now(ctx)
+	if err != nil {
+		return err
+	}
+	from := position{At: bson.Timestamp{T: now}}
+	if !s.Since.IsZero() {
+		if s.Since.Unix() > int64(now) {
+			return badRequestf("--since is in the future: it is %s at the source", stamp(now))
+		}
+		from.At = s.since()
+	}
+	changes, err := s.source.watch(ctx, from)
+	if err == nil {
+		defer changes.close()
+		if !s.Since.IsZero() {
+			err = changes.next(ctx).err
+		}
+	}
+	if errors.Is(err, errOplogLost) {
+		return stopf("%w %s, so --since cannot start there. Leave it out, to make a first copy", errOplogLost, stamp(from.At.T))
+	}
+	return err
+}
+
+// begin gives the follower a new position, and its first batch the buckets.
+func (s *session) begin(ctx context.Context, f *follower, old *position) error {
+	records, asOf, err := s.source.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	collections, err := s.source.collections(ctx)
+	if err != nil {
+		return err
+	}
+	now, err := s.source.now(ctx)
+	if err != nil {
+		return err
+	}
+	p := &f.position
+	*p = position{Source: s.identity, TopicID: s.topics.id(), Partitions: f.encoder.partitions, LastEvent: asOf, BucketsAsOf: asOf}
+	if s.Restart {
+		p.Restarted = now
+	}
+	lives := map[string]*life{}
+	if s.Since.IsZero() {
+		p.At, p.NotUpTo, p.ToCopy = bson.Timestamp{T: asOf.T, I: asOf.I + 1}, now, s.source.estimate(ctx)
+	} else {
+		p.At = s.since()
+		if lives, err = s.livesSince(ctx, p.At, asOf); err != nil {
+			return err
+		}
+	}
+
+	earlier := maps.Clone(f.buckets.byName)
+	for name := range earlier {
+		f.buckets.forget(name)
+	}
+	f.buckets.toCopy = nil
+	var puts []wire.Entry
+	for _, record := range records {
+		name := rawdoc.Text(rawdoc.Get(record, "_id"))
+		puts = append(puts, f.buckets.putRecord(name, record)...)
+		b, l := f.buckets.byName[name], lives[name]
+		if l != nil {
+			b.Created = l.lastCreated
+		}
+		if s.Since.IsZero() || l != nil && l.inherits {
+			f.buckets.needsCopy(b)
+		}
+	}
+	for _, name := range collections {
+		if holdsObjects(name) {
+			f.buckets.addStray(name)
+		}
+	}
+
+	// Another database's buckets are not known to be deleted: it may be the wrong one.
+	if old == nil || !s.identity.continues(old.Source) {
+		earlier = nil
+	}
+	f.send(endedIncarnations(earlier, lives, f.buckets.byName)...)
+	f.send(puts...)
+	if slices.ContainsFunc(slices.Collect(maps.Values(lives)), func(l *life) bool { return l.anyEnded }) {
+		p.NotUpTo = now // the changes to those incarnations are passed over
+	}
+	return nil
+}
+
+// endedIncarnations returns the deletes of the buckets that the sink may hold, and that are no more.
+func endedIncarnations(earlier map[string]*bucket, lives map[string]*life, current map[string]*bucket) (entries []wire.Entry) {
+	for name, b := range earlier {
+		if now := current[name]; b.hasRecord() && (!now.hasRecord() || now.Incarnation != b.Incarnation) {
+			entries = append(entries, b.entry(wire.DelBucket))
+		}
+	}
+	for name, l := range lives {
+		first := wire.Entry{Type: wire.DelBucket, Bucket: name, Incarnation: l.first}
+		switch known := earlier[name]; {
+		case !l.firstEnded, known.hasRecord() && (l.first == "" || l.first == known.Incarnation):
+		case l.first == "":
+			entries = append(entries, unsent(first, "the bucket was deleted at the source, and the oplog does not say which incarnation it was; verify --repair --delete-extra settles it"))
+		default:
+			entries = append(entries, first)
+		}
+	}
+	return entries
+}
+
+// life is what happened to a bucket's name between --since and the reading of the buckets.
+type life struct {
+	// first is the incarnation at --since, where there was one and an event names it.
+	first                string
+	firstEnded, anyEnded bool
+	current              string
+	// lastCreated is when the current incarnation began, if that was after --since.
+	lastCreated bson.Timestamp
+	// inherits is set if it replaced another in place, and so kept its objects.
+	inherits bool
+}
+
+func (l *life) note(e *event) {
+	after, known := incarnationAfter(l.current, e)
+	replaced := known && l.current != "" && after != l.current
+	if e.operation == "delete" || replaced {
+		if l.lastCreated.IsZero() {
+			l.first, l.firstEnded = l.current, true
+		}
+		l.anyEnded, l.current = true, ""
+	}
+	if e.operation == "insert" || replaced {
+		l.lastCreated, l.inherits = e.at, replaced
+	}
+	if known && e.operation != "delete" {
+		l.current = after
+	}
+}
+
+// livesSince reads the events of __metastore from one time up to another. Only they
+// can say whether an older object event belongs to the bucket that now has the name.
+func (s *session) livesSince(ctx context.Context, from, to bson.Timestamp) (map[string]*life, error) {
+	changes, err := s.source.watch(ctx, position{At: from}, bson.D{{Key: "$match", Value: bson.D{{Key: "ns.coll", Value: sink.Metastore}}}})
+	if err != nil {
+		return nil, err
+	}
+	defer changes.close()
+	lives := map[string]*life{}
+	for !changes.from.After(to) {
+		p := changes.next(ctx)
+		if p.err != nil {
+			return nil, p.err
+		}
+		for _, e := range p.events {
+			if name := rawdoc.Text(e.id); e.changesDocument() && holdsObjects(name) && !e.at.After(to) {
+				if lives[name] == nil {
+					lives[name] = &life{}
+				}
+				lives[name].note(&e)
+			}
+		}
+	}
+	return lives, nil
+}

@@ -1,0 +1,116 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/object"
+)
+
+const (
+	pageEvents = 2000
+	// pageWait is how long MongoDB holds a request for which it has no event. An
+	// event ends the wait; a token that has only moved does not.
+	pageWait = 100 * time.Millisecond
+)
+
+// page is one answer of the change stream, which may hold no event.
+type page struct {
+	events []event
+	// token is where the stream stands after them; "" if that is not known.
+	token string
+	// err ends the stream.
+	err error
+}
+
+// stream is an open change stream of the source's database.
+type stream struct {
+	*mongo.ChangeStream
+	source *source
+	from   bson.Timestamp
+}
+
+// withoutLargeBodies keeps an event under MongoDB's 16 MiB by leaving out what
+// could not be sent anyway. It slows the server, so it is used only once needed.
+// $changeStreamSplitLargeEvent would not do: it takes 6.0.9, and cannot split one field.
+func withoutLargeBodies() bson.D {
+	var fields bson.D
+	for _, field := range []string{"fullDocument", "updateDescription"} {
+		tooLarge := bson.D{{Key: "$gt", Value: bson.A{bson.D{{Key: "$bsonSize", Value: "$" + field}}, object.MaxEntrySize}}}
+		fields = append(fields, bson.E{Key: field, Value: bson.D{{Key: "$cond", Value: bson.A{tooLarge, "$$REMOVE", "$" + field}}}})
+	}
+	return bson.D{{Key: "$set", Value: fields}}
+}
+
+// watch opens the stream after the position's token, or else at its time.
+func (s *source) watch(ctx context.Context, from position, stages ...bson.D) (*stream, error) {
+	defer s.waits.on("MongoDB to open the change stream")()
+	opts := options.ChangeStream().SetMaxAwaitTime(pageWait).SetBatchSize(0)
+	if from.Token != "" {
+		opts.SetResumeAfter(bson.D{{Key: "_data", Value: from.Token}})
+	} else {
+		opts.SetStartAtOperationTime(&from.At)
+	}
+	pipeline := append(mongo.Pipeline{}, stages...)
+	if s.largeEvents {
+		pipeline = append(pipeline, withoutLargeBodies())
+	}
+	changes, err := s.db.Watch(ctx, pipeline, opts)
+	if err != nil {
+		return nil, s.explainStream(err, from.At)
+	}
+	changes.SetBatchSize(pageEvents)
+	return &stream{ChangeStream: changes, source: s, from: from.At}, nil
+}
+
+func (s *stream) next(ctx context.Context) (p page) {
+	defer s.source.waits.on("MongoDB's change stream")()
+	for s.TryNext(ctx) {
+		if p.events == nil {
+			p.events = make([]event, 0, 1+s.RemainingBatchLength())
+		}
+		p.events = append(p.events, parseEvent(bytes.Clone(s.Current)))
+		if s.RemainingBatchLength() == 0 {
+			break
+		}
+	}
+	switch {
+	case s.Err() != nil:
+		return page{err: s.source.explainStream(s.Err(), s.from)}
+	case p.events == nil && s.ID() == 0:
+		return page{err: s.source.explain("follow the change stream", errors.New("the server closed it"))}
+	}
+	p.token = rawdoc.Text(rawdoc.Get(s.ResumeToken(), "_data"))
+	if at, ok := tokenTime(p.token); ok {
+		s.from = at
+	}
+	return p
+}
+
+// readAhead fetches each page while the last is being worked on. The last page has the error.
+func (s *stream) readAhead(ctx context.Context, pages chan<- page) {
+	for {
+		p := s.next(ctx)
+		select {
+		case pages <- p:
+		case <-ctx.Done():
+			return
+		}
+		if p.err != nil {
+			return
+		}
+	}
+}
+
+func (s *stream) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = s.Close(ctx) // the server ends an idle cursor by itself
+}
