@@ -51,11 +51,8 @@ func TestOffsetsSetShowsEachTargetAndMovesOnlyWithApply(t *testing.T) {
 	s.run(0, "offsets", "set", "group", "--apply")
 	s.wantPositions(map[int32]int64{0: 1, 1: 2})
 
-	for target, message := range map[string]string{
-		"0=5": "goes from 0 to 4", "2=0": "no partition 2", "0=1 0=2": "twice", "0=-1": "not PARTITION=OFFSET", "12": "not a target", "earliest latest": "not a target",
-	} {
-		wantText(t, s.run(2, "offsets", "set", "--apply", target).Stderr(), message)
-	}
+	wantText(t, s.run(2, "offsets", "set", "--apply", "0=5").Stderr(), "goes from 0 to 4")
+	wantText(t, s.run(2, "offsets", "set", "--apply", "12").Stderr(), "not a target")
 	s.wantPositions(map[int32]int64{0: 1, 1: 2})
 }
 

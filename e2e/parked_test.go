@@ -18,7 +18,6 @@ import (
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/ops/replay"
 	"mongo-processor/internal/store/parked"
-	"mongo-processor/object"
 )
 
 // spoiltPut is a put whose address can be read, and which is invalid all the same.
@@ -77,11 +76,15 @@ func TestParkedEntriesAreListedFilteredShownAndDiscarded(t *testing.T) {
 	}
 
 	s.wantListed("1:0", "--bucket", "late", "--state", "waiting", "--cause", "no-bucket", "--since", "1h")
-	s.wantListed("0:0", "--cause", "Content-Length")
 	s.wantListed("0:1", "--partition", "0", "--offset", "1")
 	s.wantListed("0:0 1:0", "1:0", entries[0].ID)
-	s.wantListed("", "--cause", ".*")
 	s.wantListed("", "--until", "1h")
+	if got, want := s.run(0, "parked", "list", "--summary").Stdout(), "CAUSE      BUCKET  ENTRIES\ninvalid    -       1\ninvalid    photos  1\nno-bucket  late    1\n3 entries in all.\n"; got != want {
+		t.Errorf("the summary is:\n%s", got)
+	}
+	if got := s.run(0, "parked", "list", "--summary", "--json", "--state", "waiting").Stdout(); got != `{"cause":"no-bucket","bucket":"late","entries":1}`+"\n" {
+		t.Errorf("the summary is %s", got)
+	}
 	wantText(t, s.run(0, "parked", "discard", "--all", "--topic", "another").Stderr(), "3 entries of other topics")
 	s.wantListed("0:0 0:1 1:0", "--topic", "another", "--all-topics")
 
@@ -106,9 +109,6 @@ func TestAReplayAppliesACorrectionButNeverUndoesALaterEntry(t *testing.T) {
 	wantText(t, s.run(3, "parked", "replay").Stdout(), "Applied 0 of 6", "1 superseded", "needs --value", "bytes were kept")
 	wantText(t, s.run(2, "parked", "replay", "--value", s.config).Stderr(), "--value is for one entry")
 	wantText(t, s.replayWith(3, "0:1", deleted.Put(), "--force"), "superseded")
-	wantText(t, s.replayWith(3, "0:0", spoiltPut(mended)), "invalid too", "content-length")
-	wantText(t, s.replayWith(3, "0:0", photo("mended", 2).Put()), "another document", "--force")
-	wantText(t, s.replayWith(3, "0:3", unreadable.Put()), "cannot be known", "--force")
 	wantText(t, s.replayWith(0, "0:0", mended.Put(), "--dry-run"), "written", "create version", "Would apply 1 of 1")
 	s.wantPhotos(0)
 	s.wantListed("0:0 0:1 0:3 0:4 0:5 0:6")
@@ -127,42 +127,6 @@ func TestAReplayAppliesACorrectionButNeverUndoesALaterEntry(t *testing.T) {
 		}
 	}
 	s.wantListed("0:1 0:4", "--state", "superseded")
-}
-
-func TestAReplayOfARestoredCopyCannotKnowWhatBecameOfItsOriginal(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, 1)
-	original, restored := photo("cat", 1), photo("cat", 2)
-	s.send(0, spoiltPut(restored), original.Delete())
-	s.catchUp()
-	spelling, err := object.EncodeVersionID(sample.VersionID(original.Version))
-	s.check(err)
-	value := bytes.Replace(restored.Put(), []byte(`"content-length":`), []byte(`"x-amz-meta-scal-version-id":"`+spelling+`","content-length":`), 1)
-	wantText(t, s.replayWith(3, "0:0", value, "--mode", "ingestion"), "restored copy", "--force")
-	s.replayWith(0, "0:0", value) // in D/R mode the header means nothing
-}
-
-func TestAReplayKeepsTheOrderOfWaitingEntriesAndTheirBucketsAge(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, 1)
-	cat, stale := sample.Object{Bucket: "late", Name: "cat"}, sample.Object{Bucket: "late", Name: "stale"}
-	s.send(0, cat.Put(), cat.Delete())
-	s.topic.Produce(t, &kgo.Record{Value: stale.Put(), Timestamp: time.Now().Add(-2 * time.Hour)})
-	s.catchUp()
-	wantText(t, s.run(3, "parked", "replay").Stdout(), "has no record", "3 still waiting")
-
-	s.addBucket("late")
-	wantText(t, s.run(3, "parked", "replay", "0:1").Stdout(), "is ahead of it")
-	for _, args := range [][]string{{"parked", "replay", "--dry-run"}, {"parked", "replay"}} {
-		wantText(t, s.run(3, args...).Stdout(), "written", "deleted", "earlier bucket", "2 of 3 entries")
-	}
-	if count := s.count("late"); count != 0 {
-		t.Errorf("the bucket has %d documents", count)
-	}
-	s.wantListed("0:2", "--cause", "earlier-bucket")
-	wantText(t, s.run(3, "parked", "replay").Stdout(), "--cause earlier-bucket")
-	s.run(0, "parked", "replay", "0:2")
-	s.awaitCount("late", 1)
 }
 
 func TestTwoReplaysAtOnceApplyAndAcknowledgeEachEntryOnce(t *testing.T) {

@@ -40,6 +40,11 @@ func (a *app) jsonFlag(command *cobra.Command, usage string) {
 	command.Flags().BoolVar(&a.json, "json", false, usage)
 }
 
+// overrideLockFlag gives a command --override-lock.
+func overrideLockFlag(command *cobra.Command, override *bool) {
+	command.Flags().BoolVar(override, "override-lock", false, "also delete or weaken versions whose COMPLIANCE retention still runs")
+}
+
 func (a *app) load(needs config.Needs) (*config.Config, error) { return a.env().Load(needs) }
 func (a *app) warnf(format string, args ...any)                { a.env().Warnf(format, args...) }
 func (a *app) printJSON(row any) error                         { return job.PrintJSON(a.stdout, row) }

@@ -41,6 +41,7 @@ TIME is ` + when.Forms + ".",
 	command.Flags().StringVar(&request.To, "to", "", "the `TIME` to go back to (required)")
 	command.Flags().StringVar(&request.Prefix, "prefix", "", "only the objects whose keys start with `TEXT`")
 	command.Flags().BoolVar(&request.Apply, "apply", false, "make the changes")
+	overrideLockFlag(command, &request.OverrideLock)
 	a.jsonFlag(command, "print one JSON object a line")
 	return command
 }

@@ -10,21 +10,17 @@ import (
 	"time"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/processor"
 )
 
-// finishWithin is how long a batch may go on after an interrupt. Letting it end
-// leaves no doubt as to which lines were applied.
+// finishWithin is how long a batch may go on after an interrupt.
 const finishWithin = 5 * time.Second
 
-// Target takes steps in order. With an error, it returns the results of those that it got through.
-type Target func(ctx context.Context, steps []processor.Step) ([]processor.Result, error)
-
-// To returns the target that writes to the sink. It stores nothing for a step
-// that is parked: the file is its record.
-func To(writer *batch.Writer) Target {
+// To returns a function that writes bare steps to the sink.
+func To(writer *batch.Writer) func(context.Context, []processor.Step) ([]processor.Result, error) {
 	return func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
 		items := make([]*batch.Item, len(steps))
 		for i, step := range steps {
@@ -38,7 +34,7 @@ func To(writer *batch.Writer) Target {
 type Job struct {
 	Input  io.Reader
 	Batch  config.Batch
-	Target Target
+	Target job.Target
 	// Done hears of each batch once the target has taken it. lines parallel the results.
 	Done func(lines []int, results []processor.Result, soFar Tally) error
 }
@@ -67,13 +63,12 @@ type InputError struct{ error }
 func (e InputError) Unwrap() error { return e.error }
 
 // Run applies the input, and decodes each batch while the one before commits.
-// The tally holds with an error too.
+// The tally is right with an error too.
 func (j Job) Run(ctx context.Context) (Tally, error) {
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	patient, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	patient, abandon := job.Patient(ctx, finishWithin)
 	defer abandon()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(finishWithin, abandon) })()
 
 	tally := Tally{Outcomes: map[processor.Outcome]int{}}
 	for next := range readBatches(reading, j.Input, j.Batch) {
@@ -94,10 +89,10 @@ func (j Job) Run(ctx context.Context) (Tally, error) {
 }
 
 func (j Job) take(ctx context.Context, next chunk, tally *Tally) error {
-	if len(next.steps) == 0 {
+	if len(next.items) == 0 {
 		return nil
 	}
-	results, err := j.Target(ctx, next.steps)
+	results, err := j.Target(ctx, next.items)
 	for i, result := range results {
 		tally.Line = next.lines[i]
 		tally.Entries++

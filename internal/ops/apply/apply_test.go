@@ -12,14 +12,16 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/ops/apply"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/store/batch"
 	"mongo-processor/processor"
 )
 
-func writeAll(_ context.Context, steps []processor.Step) ([]processor.Result, error) {
-	return slices.Repeat([]processor.Result{{Outcome: processor.Written}}, len(steps)), nil
+func writeAll(_ context.Context, items []*batch.Item) ([]processor.Result, error) {
+	return slices.Repeat([]processor.Result{{Outcome: processor.Written}}, len(items)), nil
 }
 
-func job(input io.Reader, target apply.Target) apply.Job {
+func newJob(input io.Reader, target job.Target) apply.Job {
 	return apply.Job{
 		Input: input, Batch: config.Batch{MaxEntries: 3, MaxBytes: 20}, Target: target,
 		Done: func([]int, []processor.Result, apply.Tally) error { return nil },
@@ -28,7 +30,7 @@ func job(input io.Reader, target apply.Target) apply.Job {
 
 func TestBatchesAreBoundedByEntriesAndByBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := job(strings.NewReader("{}\n{}\n\n{}\n{}\n"+strings.Repeat("x", 20)+"\n{}\n"), writeAll)
+		j := newJob(strings.NewReader("{}\n{}\n\n{}\n{}\n"+strings.Repeat("x", 20)+"\n{}\n"), writeAll)
 		var got [][]int
 		j.Done = func(lines []int, _ []processor.Result, _ apply.Tally) error {
 			got = append(got, lines)
@@ -45,7 +47,7 @@ func TestOnlyTheNextBatchIsReadWhileOneCommits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lines, size = 100, len("{}\n")
 		input, linesRead := strings.NewReader(strings.Repeat("{}\n", lines)), 0
-		_, _ = job(iotest.OneByteReader(input), func(context.Context, []processor.Step) ([]processor.Result, error) {
+		_, _ = newJob(iotest.OneByteReader(input), func(context.Context, []*batch.Item) ([]processor.Result, error) {
 			synctest.Wait()
 			linesRead = lines - input.Len()/size
 			return nil, io.ErrClosedPipe
@@ -59,8 +61,8 @@ func TestOnlyTheNextBatchIsReadWhileOneCommits(t *testing.T) {
 func TestAFailureCountsThePartOfABatchThatWasCommitted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		outage := errors.New("outage")
-		tally, err := job(strings.NewReader("{}\n\n{}\n{}\n{}\n"), func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
-			results, _ := writeAll(ctx, steps[:2])
+		tally, err := newJob(strings.NewReader("{}\n\n{}\n{}\n{}\n"), func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
+			results, _ := writeAll(ctx, items[:2])
 			return results, outage
 		}).Run(t.Context())
 		if !errors.Is(err, outage) || tally.Line != 3 || tally.Entries != 2 {
@@ -73,12 +75,12 @@ func TestAnInterruptLetsTheBatchInFlightFinishAndStartsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
-		tally, err := job(strings.NewReader(strings.Repeat("{}\n", 9)), func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
+		tally, err := newJob(strings.NewReader(strings.Repeat("{}\n", 9)), func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
 			interrupt()
 			if synctest.Wait(); ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
-			return writeAll(ctx, steps)
+			return writeAll(ctx, items)
 		}).Run(ctx)
 		if !errors.Is(err, context.Canceled) || tally.Line != 3 {
 			t.Errorf("got line %d, error %v", tally.Line, err)

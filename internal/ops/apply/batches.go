@@ -12,13 +12,13 @@ import (
 	"mongo-processor/processor"
 )
 
-// linger is how long a batch waits to be filled, so that a slow pipe holds nothing back.
+// linger is how long a batch waits to be filled, so that a slow pipe delays nothing.
 const linger = 200 * time.Millisecond
 
 // chunk is one batch of the input.
 type chunk struct {
 	lines []int
-	steps []processor.Step
+	items []*batch.Item
 	bytes int
 	// end is set on the last: io.EOF, or why no more could be read.
 	end error
@@ -27,7 +27,7 @@ type chunk struct {
 // decoded is one line, or the end of the input.
 type decoded struct {
 	line, bytes int
-	step        processor.Step
+	item        *batch.Item
 	end         error
 }
 
@@ -41,7 +41,7 @@ func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-ch
 		var lingered <-chan time.Time
 		for isDue := false; ; {
 			fill, hand := lines, batches
-			if next.end != nil || len(next.steps) >= batch.Fitting(limits.MaxEntries, 0) || next.bytes >= limits.MaxBytes {
+			if next.end != nil || len(next.items) >= batch.Fitting(limits.MaxEntries, 0) || next.bytes >= limits.MaxBytes {
 				fill = nil
 			} else if !isDue {
 				hand = nil
@@ -49,7 +49,7 @@ func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-ch
 			select {
 			case d := <-fill:
 				if next.end = d.end; d.end == nil {
-					next.lines, next.steps, next.bytes = append(next.lines, d.line), append(next.steps, d.step), next.bytes+d.bytes
+					next.lines, next.items, next.bytes = append(next.lines, d.line), append(next.items, d.item), next.bytes+d.bytes
 				}
 				if lingered == nil {
 					lingered = time.After(linger)
@@ -73,9 +73,9 @@ func decodeLines(ctx context.Context, input io.Reader, lines chan<- decoded) {
 		line, err := reader.Next()
 		d := decoded{line: line.Number, bytes: len(line.Value), end: err}
 		if line.Err != nil {
-			d.step = d.step.Park(line.Err)
+			d.item = &batch.Item{Step: processor.Step{}.Park(line.Err)}
 		} else if err == nil {
-			d.step = processor.Read(line.Value)
+			d.item = &batch.Item{Step: processor.Read(line.Value)}
 		}
 		select {
 		case lines <- d:

@@ -2,23 +2,22 @@ package apply
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/preview"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/processor"
 )
 
-// Printer tells the user how a job's lines ended.
-type Printer struct {
-	Stdout, Stderr io.Writer
-	Progress       *terminal.Progress
-	// With DryRun or JSON, every line goes to Stdout. With neither, the bad ones go to Stderr.
-	DryRun, JSON bool
+// printer tells the user how a job's lines ended.
+type printer struct {
+	env      job.Env
+	progress *terminal.Progress
+	// In a dry run or with JSON, every line goes to Stdout. Otherwise the bad ones go to Stderr.
+	dryRun bool
 }
 
 type row struct {
@@ -26,44 +25,37 @@ type row struct {
 	preview.Report
 }
 
-// Batch serves as Job.Done.
-func (p Printer) Batch(lines []int, results []processor.Result, soFar Tally) error {
-	out, complaints := bufio.NewWriter(p.Stdout), bufio.NewWriter(p.Stderr)
+// batch serves as Job.Done.
+func (p printer) batch(lines []int, results []processor.Result, soFar Tally) error {
+	out, complaints := bufio.NewWriter(p.env.Stdout), bufio.NewWriter(p.env.Stderr)
 	for i, result := range results {
-		if !p.JSON && !p.DryRun && result.Outcome != processor.Parked {
+		if !p.env.JSON && !p.dryRun && result.Outcome != processor.Parked {
 			continue
 		}
-		p.Progress.Clear()
+		p.progress.Clear()
 		switch {
-		case p.JSON:
-			text, err := json.Marshal(row{lines[i], preview.Describe(result)})
-			if err != nil {
+		case p.env.JSON:
+			if err := job.PrintJSON(out, row{lines[i], preview.Describe(result)}); err != nil {
 				return err
 			}
-			fmt.Fprintln(out, terminal.JSON(string(text)))
-		case p.DryRun:
+		case p.dryRun:
 			fmt.Fprint(out, preview.Describe(result).Text("line "+strconv.Itoa(lines[i])))
 		default:
 			fmt.Fprintf(complaints, "line %d: not applied: %s\n", lines[i], terminal.Message(result.Reason))
 		}
 	}
 	err := errors.Join(out.Flush(), complaints.Flush())
-	p.Progress.Update("at line %s, with %s parked so far", terminal.Count(soFar.Line), terminal.Count(soFar.Outcomes[processor.Parked]))
+	p.progress.Update("at line %s, with %s parked so far", terminal.Count(soFar.Line), terminal.Count(soFar.Outcomes[processor.Parked]))
 	return err
 }
 
-// Summary prints the count by outcome, where it cannot spoil a JSON listing.
-func (p Printer) Summary(tally Tally) {
-	p.Progress.Clear()
+func (p printer) summary(tally Tally) {
+	p.progress.Clear()
 	summary := tally.String()
-	if p.DryRun {
+	if p.dryRun {
 		summary = "Dry run; nothing was written. " + summary
 	} else if tally.Outcomes[processor.Parked] > 0 {
 		summary += " (reported, not stored)"
 	}
-	if p.JSON {
-		fmt.Fprintln(p.Stderr, summary)
-	} else {
-		fmt.Fprintln(p.Stdout, summary)
-	}
+	p.env.Sayf("%s", summary)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"mongo-processor/internal/jsonlines"
+	"mongo-processor/internal/store/batch"
 	"mongo-processor/processor"
 )
 
@@ -26,17 +27,17 @@ func TestAFileOfWrappedEntriesIsReadAsOneOfPlainOnes(t *testing.T) {
 			"UTF-16 with no BOM": strings.Join(strings.Split(a+"\n"+b+"\n", ""), "\x00") + "\x00",
 		} {
 			var names []string
-			_, err := job(strings.NewReader(text), func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
-				for _, step := range steps {
-					names = append(names, step.Address().Name)
+			_, err := newJob(strings.NewReader(text), func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
+				for _, item := range items {
+					names = append(names, item.Step.Address().Name)
 				}
-				return writeAll(ctx, steps)
+				return writeAll(ctx, items)
 			}).Run(t.Context())
 			if err != nil || !slices.Equal(names, []string{"a", "b"}) {
 				t.Errorf("%s, %s: read %q, error %v", form, shape, names, err)
 			}
 		}
-		tally, err := job(strings.NewReader("[\n"+a+",\n"+b+"\n]\n"), writeAll).Run(t.Context())
+		tally, err := newJob(strings.NewReader("[\n"+a+",\n"+b+"\n]\n"), writeAll).Run(t.Context())
 		if !errors.Is(err, jsonlines.ErrOtherFormat) || tally.Entries > 0 {
 			t.Errorf("%s, in an array: got %v, error %v", form, tally, err)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/internal/kafka/position"
-	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/ops/job"
 )
 
 const answerWithin = 10 * time.Second
@@ -45,26 +45,27 @@ type Plan struct {
 	seen  position.Snapshot
 }
 
-// TargetError reports a target that the topic does not have.
-type TargetError struct{ error }
-
-func targetErrorf(format string, args ...any) error { return TargetError{fmt.Errorf(format, args...)} }
-
-// NewPlan reads both ends, and changes nothing.
-func NewPlan(ctx context.Context, client *kgo.Client, s *sink.Sink, group, topic string, target Target) (*Plan, error) {
-	seen, err := position.ReadSnapshot(ctx, client, s, group, topic)
+// readPlan reads both ends, and changes nothing.
+func readPlan(ctx context.Context, site *job.Site, target Target) (*Plan, error) {
+	seen, err := position.ReadSnapshot(ctx, site.Kafka, site.Sink, site.Config.GroupID, site.Config.Topic)
 	if err != nil {
 		return nil, err
 	}
-	for _, partition := range slices.Sorted(maps.Keys(target.named)) {
-		if _, exists := seen.Topic.Logs[partition]; !exists {
-			return nil, targetErrorf("topic %q has no partition %d; its last is %d", topic, partition, len(seen.Topic.Logs)-1)
-		}
-	}
 	var timed map[int32]kadm.ListedOffset
 	if target.whole != nil && target.whole.kind == atTime {
-		if timed, err = offsetsAt(ctx, client, topic, target.Time); err != nil {
+		if timed, err = offsetsAt(ctx, site.Kafka, site.Config.Topic, target.Time); err != nil {
 			return nil, err
+		}
+	}
+	return newPlan(seen, site.Config.GroupID, target, timed)
+}
+
+// newPlan takes the offsets at the target's time, if it has one.
+func newPlan(seen position.Snapshot, group string, target Target, timed map[int32]kadm.ListedOffset) (*Plan, error) {
+	topic := seen.Topic.Name
+	for _, partition := range slices.Sorted(maps.Keys(target.named)) {
+		if _, exists := seen.Topic.Logs[partition]; !exists {
+			return nil, job.Usagef("topic %q has no partition %d; its last is %d", topic, partition, len(seen.Topic.Logs)-1)
 		}
 	}
 	plan := &Plan{group: group, seen: seen}
@@ -80,7 +81,7 @@ func NewPlan(ctx context.Context, client *kgo.Client, s *sink.Sink, group, topic
 		}
 	}
 	if len(plan.Moves) == 0 {
-		return nil, targetErrorf("group %q has no offsets for topic %q", group, topic)
+		return nil, job.Usagef("group %q has no offsets for topic %q", group, topic)
 	}
 	return plan, nil
 }
@@ -133,7 +134,7 @@ func (p *Plan) add(partition int32, target Target, timed map[int32]kadm.ListedOf
 		to, what = commit.Offset, "the group's offset"
 	}
 	if to < log.Start || to > log.End {
-		return targetErrorf("%s %d is outside the log of partition %d, which goes from %d to %d; %d=earliest and %d=latest name its ends",
+		return job.Usagef("%s %d is outside the log of partition %d, which goes from %d to %d; %d=earliest and %d=latest name its ends",
 			what, to, partition, log.Start, log.End, partition, partition)
 	}
 	p.Moves = append(p.Moves, p.move(partition, to))

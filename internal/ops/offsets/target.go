@@ -45,6 +45,9 @@ var pair = regexp.MustCompile(`^(\d+)=(\d+|earliest|latest|group)$`)
 // ParseTarget reads at most one of earliest, latest, group and a time, and any
 // number of PARTITION=OFFSET, apart by spaces or commas.
 func ParseTarget(args []string, now time.Time) (Target, error) {
+	if len(args) == 0 {
+		return Target{}, errors.New("offsets set needs a target: earliest, latest, group, a time, or PARTITION=OFFSET")
+	}
 	target := Target{named: map[int32]place{}}
 	var rest []string
 	for _, field := range strings.Fields(strings.ReplaceAll(strings.Join(args, " "), ",", " ")) {

@@ -30,10 +30,10 @@ func (a *attempt) decline(format string, args ...any) {
 }
 
 // judge declines an entry for what it shows on its own.
-func (r *Replay) judge(entry *parked.Entry) *attempt {
-	value, corrected := entry.Value, r.Value != nil
+func (r *replay) judge(entry *parked.Entry) *attempt {
+	value, corrected := entry.Value, r.value != nil
 	if corrected {
-		value = r.Value
+		value = r.value
 	}
 	a := &attempt{item: batch.Retry(entry, append([]byte{}, value...))} // never nil, which would be skipped as a null value
 	switch err := a.item.Step.Err(); {
@@ -52,7 +52,7 @@ func (r *Replay) judge(entry *parked.Entry) *attempt {
 		a.decline("%v; it needs --value, and --force, since it cannot be known whether a later entry has reached its object", err)
 	case err != nil:
 		a.decline("%v; it needs --value", err)
-	case r.Force:
+	case r.force:
 	case entry.Cause == parked.EarlierBucket && !r.meansEarlier:
 		a.decline("it was sent to an earlier bucket of that name; to put it into this one, name it, or use --cause %s", parked.EarlierBucket)
 	case entry.Name == "":
@@ -66,12 +66,12 @@ func (r *Replay) judge(entry *parked.Entry) *attempt {
 }
 
 // reachesElsewhere reports whether the mode sends a value, by its restore header, to a document that was not recorded.
-func (r *Replay) reachesElsewhere(value []byte, recorded object.Address) bool {
+func (r *replay) reachesElsewhere(value []byte, recorded object.Address) bool {
 	e, err := object.ParseEntry(value)
 	if err != nil || e.RestoreHeader == "" {
 		return false
 	}
-	target := r.mode.ResolveVersionID(e)
+	target := r.pipeline.Mode.ResolveVersionID(e)
 	return !target.Nowhere && !within(object.Address{Bucket: e.Bucket, Name: e.Name, VersionIDs: []string{target.VersionID}}, recorded)
 }
 
@@ -91,7 +91,7 @@ func pending(attempts []*attempt) []*attempt {
 // keepOrder declines the entries whose bucket has no record, and those that
 // would overtake one that waits for it. The first is not left to the pipeline: a
 // bucket that appeared between two transactions would get the later entries only.
-func (r *Replay) keepOrder(ctx context.Context, attempts []*attempt) error {
+func (r *replay) keepOrder(ctx context.Context, attempts []*attempt) error {
 	byBucket := map[string][]*attempt{}
 	var names []string
 	for _, a := range pending(attempts) {
@@ -132,7 +132,7 @@ func (r *Replay) keepOrder(ctx context.Context, attempts []*attempt) error {
 }
 
 // readBuckets returns when each of the buckets that exist was created, and all the buckets that entries wait for.
-func (r *Replay) readBuckets(ctx context.Context, names []string) (created map[string]time.Time, awaited []string, err error) {
+func (r *replay) readBuckets(ctx context.Context, names []string) (created map[string]time.Time, awaited []string, err error) {
 	created = map[string]time.Time{}
 	if len(names) == 0 {
 		return created, nil, nil
@@ -156,7 +156,7 @@ func (r *Replay) readBuckets(ctx context.Context, names []string) (created map[s
 }
 
 // firstLeftWaiting returns the oldest entry that would still wait for a bucket after the attempts.
-func (r *Replay) firstLeftWaiting(ctx context.Context, bucket string, attempts []*attempt) (*parked.Entry, error) {
+func (r *replay) firstLeftWaiting(ctx context.Context, bucket string, attempts []*attempt) (*parked.Entry, error) {
 	after, previewed := r.previewed[bucket]
 	if !previewed {
 		after = math.MinInt64

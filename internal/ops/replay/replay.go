@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/ops/triage"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/preview"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/mode"
 	"mongo-processor/processor"
 )
 
@@ -30,17 +31,17 @@ func unapplied(entry *parked.Entry, outcome processor.Outcome, reason string) *R
 	}}
 }
 
-// Replay is one run over some entries.
-type Replay struct {
-	// Value, unless nil, stands in for the value of the one entry chosen.
-	Value []byte
-	// Force applies an entry of which it cannot be known whether it is superseded.
-	Force bool
+// replay is one run over some entries.
+type replay struct {
+	// value, unless nil, stands in for the value of the one entry chosen.
+	value []byte
+	// force applies an entry of which it cannot be known whether it is superseded.
+	force bool
 
-	sink  *sink.Sink
-	store *parked.Store
-	mode  mode.ProcessorMode
-	apply func(context.Context, []*batch.Item) ([]processor.Result, error)
+	sink     *sink.Sink
+	store    *parked.Store
+	pipeline *processor.Processor
+	apply    job.Target
 
 	dryRun bool
 	// previewed is the order of the last entry, by bucket, that a dry run would have taken.
@@ -50,28 +51,27 @@ type Replay struct {
 	meansEarlier bool
 }
 
-// New returns a replay that writes. pipeline is the writer's, and has a Mode.
-func New(s *sink.Sink, pipeline *processor.Processor, writer *batch.Writer) *Replay {
-	return &Replay{sink: s, store: parked.NewStore(s), mode: pipeline.Mode, apply: writer.ApplyAll}
-}
-
-// NewDryRun returns a replay that only reads.
-func NewDryRun(s *sink.Sink, pipeline *processor.Processor) *Replay {
-	run := preview.New(s, pipeline).Run
-	return &Replay{
-		sink: s, store: parked.NewStore(s), mode: pipeline.Mode, dryRun: true, previewed: map[string]int64{},
-		apply: func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
-			steps := make([]processor.Step, len(items))
-			for i, item := range items {
-				steps[i] = item.Step
-			}
-			return run(ctx, steps)
-		},
+func newReplay(ctx context.Context, chosen triage.Chosen, request Request, value []byte) (*replay, error) {
+	topics, err := chosen.Store.Topics(ctx, chosen.Filter)
+	if err != nil {
+		return nil, err
 	}
+	options, err := chosen.BatchOptions(ctx, "replay", topics...)
+	if err != nil {
+		return nil, err
+	}
+	if request.OverrideLock {
+		options.Processor.ProtectLocked = false
+	}
+	target, err := chosen.Target(ctx, options, request.DryRun)
+	return &replay{
+		value: value, force: request.Force, dryRun: request.DryRun, previewed: map[string]int64{},
+		sink: chosen.Sink, store: chosen.Store, pipeline: options.Processor, apply: target,
+	}, err
 }
 
-// Run replays the chosen entries, and reports each in order once its outcome is durable.
-func (r *Replay) Run(ctx context.Context, filter parked.Filter, report func(Result) error) error {
+// run replays the chosen entries, and reports each in order once its outcome is durable.
+func (r *replay) run(ctx context.Context, filter parked.Filter, report func(Result) error) error {
 	r.meansEarlier = len(filter.IDs)+len(filter.Offsets) > 0 || filter.Cause != ""
 	return r.store.Walk(ctx, filter, parked.Whole, func(page []*parked.Entry) error {
 		attempts := make([]*attempt, len(page))
@@ -96,7 +96,7 @@ func (r *Replay) Run(ctx context.Context, filter parked.Filter, report func(Resu
 	})
 }
 
-func (r *Replay) applyPending(ctx context.Context, attempts []*attempt) error {
+func (r *replay) applyPending(ctx context.Context, attempts []*attempt) error {
 	if err := r.keepOrder(ctx, attempts); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (r *Replay) applyPending(ctx context.Context, attempts []*attempt) error {
 
 // prepareAnswer creates the outbox for an entry that was nacked: its ack is due
 // whatever this command's configuration says, and a transaction cannot create it.
-func (r *Replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
+func (r *replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
 	if !entry.Answered || r.hasOutbox || r.dryRun {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (r *Replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
 	return r.sink.Ask(ctx, feedback.NewOutbox(r.sink).SetUp)
 }
 
-func (r *Replay) describe(entry *parked.Entry, result processor.Result) *Result {
+func (r *replay) describe(entry *parked.Entry, result processor.Result) *Result {
 	described := &Result{Label: entry.Label(), Applied: result.Outcome != processor.Parked, Report: preview.Describe(result)}
 	if described.Applied && entry.Cause == parked.EarlierBucket {
 		described.Reason += " (it was sent to an earlier bucket of that name)"
@@ -136,7 +136,7 @@ func (r *Replay) describe(entry *parked.Entry, result processor.Result) *Result 
 }
 
 // reload judges entries afresh, after someone else has changed some of them.
-func (r *Replay) reload(ctx context.Context, attempts []*attempt) error {
+func (r *replay) reload(ctx context.Context, attempts []*attempt) error {
 	if len(attempts) == 0 {
 		return nil
 	}

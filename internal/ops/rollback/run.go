@@ -15,6 +15,8 @@ type Request struct {
 	Bucket, Prefix, To string
 	// Apply makes the changes, which are otherwise only listed.
 	Apply bool
+	// OverrideLock lifts the protection of locked versions.
+	OverrideLock bool
 }
 
 // Run is the rollback command.
@@ -38,6 +40,9 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	options, err := site.BatchOptions(ctx, "rollback")
 	if err != nil {
 		return err
+	}
+	if request.OverrideLock {
+		options.Processor.ProtectLocked = false
 	}
 
 	out := newReport(env, request.Apply)

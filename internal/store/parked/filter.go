@@ -74,9 +74,8 @@ var (
 	recordPattern = regexp.MustCompile(`^(\d{1,9}):(\d{1,18})$`)
 )
 
-// ParseName reads an entry's id, or its record as PARTITION:OFFSET, which is
-// looked for in topic unless that is empty.
-func ParseName(text, topic string) (Filter, error) {
+// ParseName reads an entry's id, or its record as PARTITION:OFFSET.
+func ParseName(text string) (Filter, error) {
 	if id := strings.ToLower(text); idPattern.MatchString(id) {
 		return Filter{IDs: []string{id}}, nil
 	}
@@ -87,5 +86,5 @@ func ParseName(text, topic string) (Filter, error) {
 	// The pattern has bounded both.
 	partition, _ := strconv.ParseInt(parts[1], 10, 32)
 	offset, _ := strconv.ParseInt(parts[2], 10, 64)
-	return Filter{Topic: topic, Partitions: []int32{int32(partition)}, Offsets: []int64{offset}}, nil
+	return Filter{Partitions: []int32{int32(partition)}, Offsets: []int64{offset}}, nil
 }

@@ -1,0 +1,112 @@
+// Package pause places and lifts the hold that keeps workers from writing.
+package pause
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/kafka/group"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+// Pause places the hold. Once it returns, no worker writes.
+func Pause(ctx context.Context, env job.Env, reason string) error {
+	site, err := env.Open(ctx, config.NeedSink)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	earlier, err := site.Sink.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	hold := sink.Hold{Since: time.Now(), By: userAtHost(), Reason: reason}
+	if earlier != nil {
+		hold = sink.Hold{Since: earlier.Since, By: earlier.By, Reason: cmp.Or(reason, earlier.Reason)}
+	}
+	if err := site.Sink.RequireTransactions("pause", "to stop a batch that is under way"); err != nil {
+		return err
+	}
+	// Also when there is a hold: the pause that placed it may have failed before its fence.
+	if err := site.Sink.Ask(ctx, func(ctx context.Context) error { return site.Sink.Pause(ctx, hold) }); err != nil {
+		return fmt.Errorf("the pause is not confirmed, so run it again: %w", err)
+	}
+	if earlier != nil {
+		env.Sayf("Already paused %s.", describeHold(&hold))
+	}
+	env.Sayf("Paused: no worker writes to database %q until \"mongo-processor resume\".", site.Config.MongoDB.Database)
+	awaitLeavers(ctx, env, &hold)
+	return nil
+}
+
+// awaitLeavers only informs: a site is fenced at failover, when Kafka may be gone.
+func awaitLeavers(ctx context.Context, env job.Env, hold *sink.Hold) {
+	cfg, err := env.Load(config.NeedNames | config.NeedKafka)
+	if err != nil {
+		return
+	}
+	client, err := job.ConnectKafka(cfg)
+	if err == nil {
+		defer client.Close()
+		if _, err = kafka.Topic(ctx, client, cfg.Topic); err == nil || errors.Is(err, kafka.ErrNoTopic) {
+			err = group.RequireEmpty(ctx, client, group.Patience(hold), cfg.GroupID)
+		}
+	}
+	switch _, busy := errors.AsType[*group.BusyError](err); {
+	case err == nil:
+		env.Sayf("Group %q has no members.", cfg.GroupID)
+	case busy:
+		env.Warnf("%v", err)
+	default:
+		env.Warnf("the hold is in force, but whether the workers have left the group is unknown: %v", err)
+	}
+}
+
+// Resume lifts the hold.
+func Resume(ctx context.Context, env job.Env) error {
+	site, err := env.Open(ctx, config.NeedSink)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	hold, err := site.Sink.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	if hold == nil {
+		env.Sayf("Database %q is not paused; nothing to do.", site.Config.MongoDB.Database)
+		return nil
+	}
+	if err := site.Sink.Ask(ctx, site.Sink.Resume); err != nil {
+		return err
+	}
+	env.Sayf("Resumed: workers go on from their checkpoints. It had been paused %s.", describeHold(hold))
+	return nil
+}
+
+// describeHold completes "paused …".
+func describeHold(hold *sink.Hold) string {
+	text := "since " + when.Format(hold.Since, time.Now()) + " by " + terminal.Text(hold.By)
+	if hold.Reason != "" {
+		text += ": " + terminal.Text(hold.Reason)
+	}
+	return text
+}
+
+func userAtHost() string {
+	host, _ := os.Hostname() // it is only shown to operators
+	if current, err := user.Current(); err == nil {
+		return current.Username + "@" + host
+	}
+	return host
+}
