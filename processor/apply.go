@@ -75,7 +75,16 @@ func (p *pass) put(v *view, e *object.Entry, result *Result) error {
 	if err != nil {
 		return err
 	}
+	if document, err = v.guardPut(at, document, result); err != nil {
+		return err
+	}
 	result.Outcome, result.Reason = Duplicate, changed.Reason
+	if len(result.Locked) > 0 {
+		result.Reason = "not all was taken: " + result.Locked[0].Error()
+		if current := v.get(at); current != nil && p.bringsNothing(document, current) {
+			document, stored = current, current
+		}
+	}
 	if document != stored {
 		v.set(Change{VersionID: at, After: document})
 		result.Outcome = Written
@@ -85,6 +94,14 @@ func (p *pass) put(v *view, e *object.Entry, result *Result) error {
 		v.settle(afterPut)
 	}
 	return nil
+}
+
+// bringsNothing reports whether document differs from stored only in what every write rebuilds.
+func (p *pass) bringsNothing(document, stored *object.Metadata) bool {
+	if !p.StoresAsSent() {
+		document = document.With(object.Field{Name: "replicationInfo", Value: stored.Get("replicationInfo")})
+	}
+	return object.Identical(document, stored)
 }
 
 func (v *view) findForPut(e *object.Entry, target mode.Target) *object.Metadata {
@@ -112,6 +129,9 @@ func (p *pass) delete(v *view, e *object.Entry, result *Result) error {
 		if ok, whyNot, err = p.Mode.ShouldDelete(e, v.bucket, stored); err != nil {
 			return err
 		} else if ok {
+			if held := v.lockAt(target.VersionID); held != nil {
+				return held.LockedError
+			}
 			v.remove(target.VersionID, stored)
 			result.Outcome = Deleted
 			if stored.VersionID() != "" {

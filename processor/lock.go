@@ -1,6 +1,160 @@
 package processor
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"mongo-processor/object"
+)
+
+// clockAllowance ends a retention early, since production's clock may be ahead of this one.
+const clockAllowance = 5 * time.Minute
 
 // ErrLocked parks a step that would remove or replace a locked version.
 var ErrLocked = errors.New("is under COMPLIANCE retention")
+
+// LockedError names a document that its lock has kept. It is ErrLocked.
+type LockedError struct {
+	// VersionID is the document's address: "" for a master that stands alone.
+	VersionID string
+	// Until is zero if the retention's date cannot be read. It then never ends.
+	Until time.Time
+}
+
+func (e *LockedError) Error() string {
+	what, until := "the null version", "a date that cannot be read"
+	if e.VersionID != master {
+		what = fmt.Sprintf("version %+.100q", e.VersionID)
+	}
+	if !e.Until.IsZero() {
+		until = e.Until.UTC().Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%s %v until %s", what, ErrLocked, until)
+}
+
+func (*LockedError) Unwrap() error { return ErrLocked }
+
+// CheckUnlocked returns a *LockedError if ProtectLocked keeps the document that
+// is stored at an address. It serves whoever removes documents other than by a step.
+func (p *Processor) CheckUnlocked(versionID string, stored *object.Metadata) error {
+	if held := p.locks().on(versionID, stored.Live(versionID)); held != nil {
+		return held.LockedError
+	}
+	return nil
+}
+
+// locks tells which documents are locked, as of one instant. The zero value says that none is.
+type locks struct {
+	protect bool
+	now     time.Time
+}
+
+func (p *Processor) locks() locks {
+	l := locks{protect: p.ProtectLocked}
+	if l.protect && p.Now != nil {
+		l.now = p.Now()
+	}
+	return l
+}
+
+// lock is a locked document.
+type lock struct {
+	*LockedError
+	document *object.Metadata
+}
+
+func (l locks) on(versionID string, m *object.Metadata) *lock {
+	if !l.protect || m == nil {
+		return nil
+	}
+	until, retained := m.Retention()
+	if !retained || !until.IsZero() && !l.now.Add(clockAllowance).Before(until) {
+		return nil
+	}
+	return &lock{&LockedError{VersionID: versionID, Until: until}, m}
+}
+
+// lockAt returns the lock that binds an address, or nil. A master that is a copy
+// has none of its own, since it is settled from its version. A null version is
+// bound under its id even while the master alone holds it.
+func (v *view) lockAt(versionID string) *lock {
+	if !v.locks.protect {
+		return nil
+	}
+	current := v.get(master)
+	if versionID == master {
+		if held := v.locks.on(master, current); held != nil && !v.hasVersionOf(current) {
+			return held
+		}
+		return nil
+	}
+	if held := v.locks.on(versionID, v.get(versionID)); held != nil || current == nil || current.VersionID() != versionID {
+		return held
+	}
+	return v.locks.on(versionID, current)
+}
+
+// allowed returns as much of want as the lock lets in. It is nil where want is
+// no update of the locked document, but would remove it or take its place.
+func (l *lock) allowed(want *object.Metadata) *object.Metadata {
+	if want.Live(l.VersionID) == nil || l.VersionID == master && !want.SameContent(l.document) {
+		return nil
+	}
+	return want.KeepLocked(l.document)
+}
+
+// guardPut returns what a put may write at an address, in place of document.
+func (v *view) guardPut(at string, document *object.Metadata, result *Result) (*object.Metadata, error) {
+	if !v.locks.protect {
+		return document, nil
+	}
+	held := v.lockAt(at)
+	var kept *object.Metadata
+	switch unversioned := v.lockAt(master); {
+	case at != master && unversioned != nil && unversioned.document.VersionID() == "":
+		// Any version replaces an unversioned master, so only that very object may come as one.
+		former := unversioned.document.With(
+			object.Field{Name: "versionId", Value: document.Get("versionId")},
+			object.Field{Name: "isNull", Value: document.Get("isNull")})
+		if held == nil && document.IsNull() && document.SameContent(former) {
+			kept = document.KeepLocked(former)
+		}
+		held = unversioned
+	case held == nil:
+		return document, nil
+	default:
+		kept = held.allowed(document)
+	}
+	if kept == nil {
+		return nil, held.LockedError
+	}
+	if kept != document {
+		result.Locked = append(result.Locked, held.LockedError)
+	}
+	return kept, nil
+}
+
+// guardRewrite returns what a rewrite may leave at an address, in place of want.
+func (v *view) guardRewrite(at string, stored, want *object.Metadata, result *Result) *object.Metadata {
+	held := v.lockAt(at)
+	if held == nil || object.Identical(want, stored) {
+		return want
+	}
+	kept := held.allowed(want)
+	if kept == nil {
+		kept = stored
+	}
+	if kept != want {
+		result.Locked = append(result.Locked, held.LockedError)
+	}
+	return kept
+}
+
+// keepAsVersion gives a locked null version a document of its own before a
+// newer version takes the master from it, as CloudServer would have done.
+func (v *view) keepAsVersion() {
+	if held := v.lockAt(master); held != nil && held.document.VersionID() != "" {
+		v.set(Change{VersionID: held.document.VersionID(), After: held.document})
+	}
+}

@@ -91,7 +91,7 @@ var ErrNoBucket = errors.New("has no record in __metastore")
 // It reads the bucket records once, and each bucket once. Objects whose
 // decisions turn out to need older versions share a further read.
 func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]Result, error) {
-	run := pass{Processor: p.withDefaults(), steps: steps, results: make([]Result, len(steps))}
+	run := pass{Processor: p.withDefaults(), held: p.locks(), steps: steps, results: make([]Result, len(steps))}
 	byBucket := map[string][]int{}
 	reader, readsPlaceholders := run.Mode.(placeholderReader)
 	readsPlaceholders = readsPlaceholders && reader.PlaceholderDeletes()
@@ -145,6 +145,7 @@ func (p *Processor) withDefaults() Processor {
 // pass is one call of Process.
 type pass struct {
 	Processor
+	held    locks
 	steps   []Step
 	results []Result
 }
@@ -163,7 +164,7 @@ func (p *pass) bucket(ctx context.Context, store Store, bucket *object.Bucket, i
 		name := p.steps[i].address.Name
 		v := byName[name]
 		if v == nil {
-			v = &view{bucket: bucket, name: name}
+			v = &view{bucket: bucket, name: name, locks: p.held}
 			byName[name], pending = v, append(pending, v)
 		}
 		v.steps = append(v.steps, i)

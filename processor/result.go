@@ -34,6 +34,9 @@ type Result struct {
 	Reason string
 	// Err is the cause of a parked step.
 	Err error
+	// Locked names the documents that ProtectLocked kept from becoming all that
+	// a put or a rewrite asked. The rest of the step went ahead.
+	Locked []*LockedError
 
 	// Address holds the documents that the step named, found or changed.
 	Address object.Address

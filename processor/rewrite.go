@@ -27,6 +27,7 @@ func Rewrite(bucket, name, versionID string, to RewriteFunc) Step {
 // RewriteAll is Rewrite for several documents of one object, each named once.
 // The versions change in the order given, and then the master, in one write
 // however many versions come and go. The functions are called in the order given.
+// What ProtectLocked holds back is listed in Result.Locked, and the rest goes ahead.
 func RewriteAll(bucket, name string, documents []Rewriting) Step {
 	step := Settle(bucket, name)
 	for _, document := range documents {
@@ -42,6 +43,7 @@ func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) er
 	for i, versionID := range versionIDs {
 		stored := v.get(versionID)
 		wants[i], failures[i] = to[i](v.bucket, stored)
+		wants[i] = v.guardRewrite(versionID, stored, wants[i], result)
 		switch want := wants[i]; {
 		case want != nil && !object.Identical(want, stored):
 			result.Outcome, result.Reason = Written, ""
@@ -53,6 +55,9 @@ func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) er
 	}
 	if err := errors.Join(failures...); err != nil {
 		return err
+	}
+	if len(result.Locked) > 0 {
+		result.Reason = result.Locked[0].Error()
 	}
 
 	masterAt := slices.Index(versionIDs, master)

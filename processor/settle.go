@@ -30,6 +30,7 @@ func (v *view) settle(after occasion) {
 		if newestID, newest := v.newest(); newest == nil || own != "" && own < newestID {
 			return
 		}
+		v.keepAsVersion()
 	}
 	v.follow(after)
 }

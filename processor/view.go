@@ -17,6 +17,7 @@ type view struct {
 	bucket *object.Bucket
 	name   string
 	steps  []int
+	locks  locks
 
 	// slots are sorted by address.
 	slots []slot

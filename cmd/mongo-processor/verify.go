@@ -20,6 +20,7 @@ type verifyCommand struct {
 	options             verify.Options
 	maxDelete           int
 	repair, all, asJSON bool
+	overrideLock        bool
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -27,9 +28,10 @@ func newVerifyCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "verify --source URI",
 		Short: "Compare production's database with the sink, and repair the sink",
-		Long: `Compare production's database with a D/R sink, and list each document that is missing,
+		Long: `Compare production's database with the sink, and list each document that is missing,
 extra or different, each wrong master, and each bucket that the sink lacks or has set up otherwise.
-What the mode leaves different (objects' ACLs, replicationInfo, localized placement) does not count.
+What dr leaves different (objects' ACLs, replicationInfo, localized placement) does not count.
+In mirror mode every field counts, with its BSON type.
 The source is only ever read, and so is the sink without --repair.
 
 For a first sync, or after lost retention, the order matters:
@@ -43,6 +45,9 @@ Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("max-delete") {
 				v.options.MaxDelete = &v.maxDelete
+			}
+			if v.overrideLock && !v.repair {
+				return usageError{errors.New("--override-lock needs --repair")}
 			}
 			err := v.run(command.Context())
 			if _, ok := errors.AsType[*verify.RequestError](err); ok {
@@ -59,6 +64,7 @@ Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
 	flags.BoolVar(&v.repair, "repair", false, "write what is missing or different to the sink")
 	flags.BoolVar(&v.options.DeleteExtra, "delete-extra", false, "with --repair, also delete the documents that the source lacks")
 	flags.IntVar(&v.maxDelete, "max-delete", 0, "with --delete-extra, stop before deleting more than `N` documents (no limit unless given)")
+	flags.BoolVar(&v.overrideLock, "override-lock", false, "with --repair, also change or delete versions under COMPLIANCE retention")
 	flags.BoolVar(&v.all, "all", false, "list every difference, and not only the first of each kind in a bucket")
 	flags.BoolVar(&v.asJSON, "json", false, "print one JSON object for each difference")
 	return command
@@ -83,6 +89,9 @@ func (v *verifyCommand) run(ctx context.Context) error {
 	defer o.Sink.Close()
 	if writing, err = v.batchOptions(ctx, o.Sink, cfg, "repair"); err != nil {
 		return err
+	}
+	if v.overrideLock {
+		writing.Processor.ProtectLocked = false
 	}
 	o.Processor, o.WorkersRemote = writing.Processor, writing.RecordedRemote
 	if err := o.Check(); err != nil {

@@ -2,16 +2,17 @@ package rawdoc
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
 
-// unwrapExactly replaces the document at start with the value that its text
-// spells in Extended JSON. One that spells none is kept as it was sent.
-//
-// The driver reads the rare types. It is too slow for numbers and dates.
+// quietNaN is the NaN that MongoDB and Node write. Go has another.
+const quietNaN = 0x7ff8 << 48
+
+// unwrapExactly is unwrap, but a number gets the width that its wrapper names.
 func (c *converter) unwrapExactly(start int, text []byte) bson.Type {
 	name, value, others, _ := cut(c.out[start+4 : len(c.out)-1])
 	if len(others) == 0 {
@@ -28,25 +29,24 @@ func (c *converter) unwrapExactly(start int, text []byte) bson.Type {
 			}
 		case "$numberDouble":
 			if n, ok := parseNumber(Text(value)); ok {
+				if math.IsNaN(n) {
+					n = math.Float64frombits(quietNaN)
+				}
 				c.out = bsoncore.AppendDouble(c.out[:start], n)
 				return bson.TypeDouble
 			}
-		case "$date":
-			return c.unwrap(start)
 		}
 	}
-	if string(name) == "$code" || len(others) == 0 && isRareType[string(name)] {
-		var doc bson.Raw
-		if c.flaw == nil && bson.UnmarshalExtJSON(fmt.Appendf(nil, `{"v":%s}`, text), false, &doc) == nil {
-			value := Get(doc, "v")
-			c.out = append(c.out[:start], value.Value...)
-			return value.Type
-		}
-	}
-	return bson.TypeEmbeddedDocument
+	return c.unwrap(start, text)
 }
 
-var isRareType = map[string]bool{
-	"$oid": true, "$binary": true, "$uuid": true, "$numberDecimal": true, "$timestamp": true, "$regularExpression": true,
-	"$symbol": true, "$dbPointer": true, "$minKey": true, "$maxKey": true, "$undefined": true,
+// unwrapRare leaves to the driver the types that metadata seldom has. It is too slow for numbers and dates.
+func (c *converter) unwrapRare(start int, text []byte) bson.Type {
+	var doc bson.Raw
+	if c.flaw != nil || bson.UnmarshalExtJSON(fmt.Appendf(nil, `{"v":%s}`, text), false, &doc) != nil {
+		return bson.TypeEmbeddedDocument
+	}
+	value := Get(doc, "v")
+	c.out = append(c.out[:start], value.Value...)
+	return value.Type
 }

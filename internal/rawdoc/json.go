@@ -24,7 +24,7 @@ const metadataDepth = 2
 var errNotObject = errors.New("not a JSON object")
 
 // FromJSON converts a JSON object to BSON in one pass. Whole numbers that fit
-// become int32 and others doubles, Extended JSON numbers and dates are
+// become int32 and others doubles, Extended JSON values are
 // unwrapped, and of two fields with one name the last wins.
 //
 // If the text can be followed but not stored faithfully (invalid UTF-8, a lone
@@ -40,7 +40,7 @@ func FromNestedJSON(text []byte, field string) (bson.Raw, error) {
 
 // Dialect says how Extended JSON is read. The zero value is that of FromJSON.
 type Dialect struct {
-	// Exact gives every Extended JSON wrapper the BSON type that it names.
+	// Exact gives a wrapped number the BSON type that its wrapper names.
 	Exact bool
 }
 
@@ -252,7 +252,7 @@ func (c *converter) object() (bson.Type, error) {
 	case c.Exact:
 		return c.unwrapExactly(start, c.src[opening:c.pos]), nil
 	default:
-		return c.unwrap(start), nil
+		return c.unwrap(start, c.src[opening:c.pos]), nil
 	}
 }
 

@@ -121,11 +121,11 @@ func parseNumber(text string) (float64, bool) {
 	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-// unwrap replaces the document at start with the Extended JSON number or date
-// that its only field spells. One that spells neither is kept as it was sent.
-func (c *converter) unwrap(start int) (kind bson.Type) {
+// unwrap replaces the document at start with the Extended JSON value that its
+// text spells. One that spells none is kept as it was sent.
+func (c *converter) unwrap(start int, text []byte) (kind bson.Type) {
 	name, value, others, _ := cut(c.out[start+4 : len(c.out)-1])
-	if len(others) > 0 {
+	if len(others) > 0 && string(name) != "$code" {
 		return bson.TypeEmbeddedDocument
 	}
 	switch string(name) {
@@ -139,8 +139,19 @@ func (c *converter) unwrap(start int) (kind bson.Type) {
 			c.out = bsoncore.AppendDateTime(c.out[:start], millis)
 			return bson.TypeDateTime
 		}
+	case "$oid", "$binary", "$uuid", "$numberDecimal", "$timestamp", "$regularExpression",
+		"$code", "$symbol", "$dbPointer", "$minKey", "$maxKey", "$undefined":
+		return c.unwrapRare(start, text)
 	}
 	return bson.TypeEmbeddedDocument
+}
+
+// Time returns v if it is a date, or what Extended JSON takes for one: ISO 8601 text, or milliseconds.
+func Time(v bson.RawValue) (time.Time, bool) {
+	if millis, ok := epochMillis(v); ok {
+		return time.UnixMilli(millis), true
+	}
+	return v.TimeOK()
 }
 
 func epochMillis(v bson.RawValue) (int64, bool) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -23,6 +24,8 @@ type Case struct {
 	Name, About, Mode string
 
 	Locations locations.Set
+	// KeepACL is the setting dr.keepACL.
+	KeepACL bool
 	// Sites gives the type of each site in the bootstrapList.
 	Sites map[string]string
 	// Buckets are __metastore records.
@@ -54,11 +57,12 @@ const (
 
 // Processor returns the pipeline, configured as the case says.
 func (c *Case) Processor() (*processor.Processor, error) {
-	chosen, err := mode.ByName(c.Mode, c.Locations)
+	chosen, err := mode.New(c.Mode, mode.Settings{Locations: c.Locations, KeepACL: c.KeepACL})
 	if err != nil {
 		return nil, err
 	}
-	return &processor.Processor{Mode: chosen, Sites: c.Sites}, nil
+	protector, ok := chosen.(interface{ ProtectsLocked() bool })
+	return &processor.Processor{Mode: chosen, Sites: c.Sites, ProtectLocked: ok && protector.ProtectsLocked(), Now: time.Now}, nil
 }
 
 // Values returns the Kafka record values, in order; nil is a tombstone.

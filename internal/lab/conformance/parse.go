@@ -46,7 +46,11 @@ func parseDraft(data []byte) (*Case, error) {
 }
 
 // reader keeps the first fault, so that reading needs no check at each step.
-type reader struct{ fault error }
+type reader struct {
+	fault error
+	// dialect reads documents as the mode reads entries.
+	dialect rawdoc.Dialect
+}
 
 type members = map[string]json.RawMessage
 
@@ -88,7 +92,7 @@ func oneOf[T ~string](r *reader, field string, raw json.RawMessage, allowed ...T
 
 func (r *reader) fixture(data []byte) *Case {
 	top := r.members("the case", data,
-		"name", "about", "mode", "backbeat", "locations", "bootstrapList", "buckets", "stored", "entries", "match", "want")
+		"name", "about", "mode", "backbeat", "keepACL", "locations", "bootstrapList", "buckets", "stored", "entries", "match", "want")
 	for _, key := range []string{"name", "mode", "entries"} {
 		if top[key] == nil {
 			r.fail(key, "missing")
@@ -99,6 +103,8 @@ func (r *reader) fixture(data []byte) *Case {
 		About: decode[string](r, "about", top["about"], "text"),
 		Mode:  decode[string](r, "mode", top["mode"], "text"),
 		Sites: map[string]string{},
+
+		KeepACL: decode[bool](r, "keepACL", top["keepACL"], "true or false"),
 	}
 	if decode[string](r, "backbeat", top["backbeat"], "text") != "" {
 		oneOf(r, "backbeat", top["backbeat"], "same", "differs")
@@ -108,8 +114,10 @@ func (r *reader) fixture(data []byte) *Case {
 	}
 	if c.Mode == "" { // To package mode, no name means the default.
 		r.fail("mode", "missing")
-	} else if _, err := c.Processor(); err != nil {
+	} else if p, err := c.Processor(); err != nil {
 		r.fail("mode", "%v", err)
+	} else {
+		r.dialect.Exact = p.StoresAsSent()
 	}
 	c.Partial = top["match"] != nil && oneOf(r, "match", top["match"], "exact", "partial") == "partial"
 	for _, site := range decode[[]struct{ Site, Type string }](r, "bootstrapList", top["bootstrapList"], "a list of {site, type}") {
@@ -130,7 +138,7 @@ func (r *reader) fixture(data []byte) *Case {
 }
 
 func (r *reader) document(field string, raw json.RawMessage) (doc bson.Raw, id string) {
-	doc, err := rawdoc.FromJSON(raw)
+	doc, err := r.dialect.FromJSON(raw)
 	if err != nil {
 		r.fail(field, "%v", err)
 	}

@@ -67,7 +67,7 @@ func (c *Case) apply(ctx context.Context, sink Sink, batches [][][]byte) ([]proc
 	for _, values := range batches {
 		steps := make([]processor.Step, len(values))
 		for i, value := range values {
-			steps[i] = processor.Read(value)
+			steps[i] = p.Read(value)
 		}
 		applied, err := sink.Apply(ctx, p, steps)
 		if err != nil {

@@ -74,6 +74,11 @@ func documentNode(doc bson.Raw) *datafile.Node {
 
 func valueNode(value bson.RawValue) *datafile.Node {
 	if number, ok := rawdoc.Number(value); ok {
+		// A plain number would be read back as another type.
+		if value.Type == bson.TypeInt64 || value.Type == bson.TypeDouble && number == float64(int32(number)) {
+			node, _ := datafile.Parse([]byte(value.String()))
+			return node
+		}
 		return &datafile.Node{Kind: datafile.Number, Text: strconv.FormatFloat(number, 'f', -1, 64)}
 	}
 	switch value.Type {

@@ -40,6 +40,7 @@ const (
 
 // comparer compares documents of one bucket. It is not safe for concurrent use.
 type comparer struct {
+	// mode is nil if it stores what it is sent, so that every field counts.
 	mode   mirroring
 	bucket string
 
@@ -57,12 +58,20 @@ func newComparer(m mirroring, bucket string) *comparer {
 	return &comparer{mode: m, bucket: bucket, rules: map[string]rules{}, asStored: map[string]bool{}, asSent: map[string]bool{}}
 }
 
+func (c *comparer) isExact() bool { return c.mode == nil }
+
 func (c *comparer) put(d document) (*object.Entry, error) {
+	if c.isExact() {
+		return object.NewPutAsSent(c.bucket, d.name, d.versionID, d.value)
+	}
 	return object.NewPut(c.bucket, d.name, d.versionID, d.value)
 }
 
 // differences names the fields in which stored is not a mirror of source.
 func (c *comparer) differences(source, stored document) []string {
+	if c.isExact() {
+		return exactDifferences(source, stored)
+	}
 	named := !misnamed(source.name, source.value, stored.value)
 	if c.plainlyAgree(source.value, stored.value, c.asStored) && named {
 		return nil
@@ -83,6 +92,18 @@ func (c *comparer) differences(source, stored document) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// exactDifferences spares only a master's originOp, which tells how it came to be the master.
+func exactDifferences(source, stored document) []string {
+	if bytes.Equal(source.value, stored.value) {
+		return nil
+	}
+	names := slices.DeleteFunc(rawdoc.ChangedFields(source.value, stored.value), func(name string) bool {
+		return name == "originOp" && stored.versionID == master
+	})
+	slices.Sort(names)
+	return names
 }
 
 // misnamed reports whether stored calls itself by another name than its object's,

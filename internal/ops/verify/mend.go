@@ -77,6 +77,9 @@ func (r *run) mendDocument(b *bucket, j *job, versionID string) []mend {
 // mirror returns the source's document as the sink should hold it: merged if that
 // mends it, else written afresh around the placement that this site has made.
 func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object.Metadata, survivor document) (*object.Metadata, error) {
+	if b.isExact() {
+		return b.processor.Document(put, bucket, nil)
+	}
 	if stored != nil {
 		if fixed, _, err := b.explain(put, stored.BSON()); err == nil && len(fixed) == 0 {
 			merging := *b.processor

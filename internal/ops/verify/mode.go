@@ -5,7 +5,8 @@ import (
 	"mongo-processor/object"
 )
 
-// mirroring is a mode whose sink is a copy of its source. No other can be verified.
+// mirroring is a mode whose sink is a copy of its source, but for what a merge
+// leaves. Only such a mode, or one that stores what it is sent, can be verified.
 type mirroring interface {
 	mode.ProcessorMode
 	// MergedFields names the fields that Merge takes into a document stored in that location.

@@ -68,8 +68,8 @@ func (o Options) Check() error {
 		return nil
 	}
 	switch _, mirrors := o.Processor.Mode.(mirroring); {
-	case !mirrors:
-		return badRequest("verify needs a mode that mirrors its source, and this one does not; if this is a D/R sink, pass the --mode that its workers use")
+	case !mirrors && !o.Processor.StoresAsSent():
+		return badRequest("verify needs a mode that mirrors its source, and this one does not; if this is a D/R sink or a mirror, pass the --mode that its workers use")
 	case o.Repair != nil && len(o.WorkersRemote) > 0 && missesMoves(o.Processor.Mode):
 		return badRequest("no location has isCRR here, but the workers ran with it on %s: a repair would point localized objects back at production. Give it the workers' --locations",
 			strings.Join(o.WorkersRemote, ", "))

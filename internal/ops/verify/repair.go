@@ -30,7 +30,7 @@ type job struct {
 	extra map[string]bool
 	// copied marks what a repair has copied from the source, and so may take back.
 	copied map[string]bool
-	// left says why each document that still differs does, and refused what MongoDB would not store.
+	// left says why each document that still differs does, and refused what MongoDB or a lock would not let in.
 	left, refused map[string]string
 }
 
@@ -169,8 +169,11 @@ func (r *run) write(ctx context.Context, writes []write) error {
 		}
 		results, err := r.writer.ApplyAll(ctx, items)
 		for i, result := range results {
-			if result.Outcome == processor.Parked {
-				owners[i].job.refused[owners[i].versionID] = result.Reason
+			switch refused := owners[i].job.refused; {
+			case len(result.Locked) > 0:
+				refused[owners[i].versionID] = result.Locked[0].Error() + "; changing that takes --override-lock"
+			case result.Outcome == processor.Parked:
+				refused[owners[i].versionID] = result.Reason
 			}
 		}
 		return err
