@@ -61,7 +61,7 @@ var modes = []struct {
 	build func(Settings) ProcessorMode
 }{
 	{NameIngestion, func(Settings) ProcessorMode { return Ingestion{} }},
-	{NameDR, func(s Settings) ProcessorMode { return DR{Locations: s.Locations, KeepACL: s.KeepACL} }},
+	{NameDR, func(s Settings) ProcessorMode { return DR(s) }},
 	{NameMirror, func(Settings) ProcessorMode { return Mirror{} }},
 }
 

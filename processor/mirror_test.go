@@ -93,7 +93,7 @@ func TestEveryBSONTypeThatCaptureSendsIsKept(t *testing.T) {
 		int32(-1), int64(1), int64(math.MaxInt64), 1.0, 0.1, 5e9, 1e300, math.Copysign(0, -1), math.Inf(-1), math.Float64frombits(0x7ff8 << 48),
 		bson.NewDecimal128(1, 2), bson.DateTime(-1), bson.DateTime(1798243200123), bson.Timestamp{T: math.MaxUint32, I: 2}, bson.ObjectID{1, 2},
 		bson.Binary{Data: []byte{0, 255}}, bson.Binary{Subtype: 4, Data: make([]byte, 16)}, bson.Regex{Pattern: `^"a`, Options: "i"},
-		bson.JavaScript("f()"), bson.CodeWithScope{Code: "f()", Scope: in("n", int64(1))}, bson.Symbol("s"), bson.DBPointer{DB: "d.c"},
+		bson.JavaScript("f()"), bson.CodeWithScope{Code: "f()", Scope: in("n", int32(1))}, bson.Symbol("s"), bson.DBPointer{DB: "d.c"},
 		bson.MinKey{}, bson.MaxKey{}, bson.Undefined{}, nil, "é\x00\"", bson.D{}, bson.A{},
 		in("$numberLong", "1"), in("$date", int32(1)), in("$oid", strings.Repeat("0", 24)), in("$code", "f()"),
 	} {

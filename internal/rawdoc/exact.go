@@ -50,3 +50,14 @@ func (c *converter) unwrapRare(start int, text []byte) bson.Type {
 	c.out = append(c.out[:start], value.Value...)
 	return value.Type
 }
+
+// unwrapScoped builds code with a scope from what is already converted. The
+// driver would read a scope again for each one that encloses it.
+func (c *converter) unwrapScoped(start int, code bson.RawValue, others []byte) bson.Type {
+	name, scope, others, _ := cut(others)
+	if string(name) != "$scope" || len(others) > 0 || code.Type != bson.TypeString || scope.Type != bson.TypeEmbeddedDocument {
+		return bson.TypeEmbeddedDocument
+	}
+	c.out = append(c.out[:start], bsoncore.AppendCodeWithScope(nil, Text(code), scope.Value)...)
+	return bson.TypeCodeWithScope
+}

@@ -125,7 +125,10 @@ func parseNumber(text string) (float64, bool) {
 // text spells. One that spells none is kept as it was sent.
 func (c *converter) unwrap(start int, text []byte) (kind bson.Type) {
 	name, value, others, _ := cut(c.out[start+4 : len(c.out)-1])
-	if len(others) > 0 && string(name) != "$code" {
+	if string(name) == "$code" && len(others) > 0 {
+		return c.unwrapScoped(start, value, others)
+	}
+	if len(others) > 0 {
 		return bson.TypeEmbeddedDocument
 	}
 	switch string(name) {
