@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mongo-processor/internal/lab/mongod"
+	"mongo-processor/internal/lab/proxy"
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
@@ -33,6 +34,7 @@ const (
 type server struct {
 	cluster *mongod.Cluster
 	db      *mongo.Database
+	proxies []*proxy.Proxy
 }
 
 func onFreshServer(ctx context.Context, measure func(context.Context, *server) (figure, error)) (_ figure, err error) {
@@ -46,7 +48,25 @@ func onFreshServer(ctx context.Context, measure func(context.Context, *server) (
 		return figure{}, err
 	}
 	defer func() { err = errors.Join(err, client.Disconnect(context.WithoutCancel(ctx))) }()
-	return measure(ctx, &server{cluster, client.Database(sinkDatabase)})
+	s := &server{cluster: cluster, db: client.Database(sinkDatabase)}
+	defer func() {
+		for _, p := range s.proxies {
+			p.Close()
+		}
+	}()
+	return measure(ctx, s)
+}
+
+// uriAt reaches a database through a proxy that adds a round trip. A baseline
+// asks for 0, so that it pays for the proxy too.
+func (s *server) uriAt(database string, roundTrip time.Duration) (string, error) {
+	p, err := proxy.Start(s.cluster.Endpoints()[0].Addr())
+	if err != nil {
+		return "", err
+	}
+	p.Delay(roundTrip)
+	s.proxies = append(s.proxies, p)
+	return fmt.Sprintf("mongodb://%s/%s?directConnection=true", p.Addr(), database), nil
 }
 
 // createBuckets makes the records and the collections, as CloudServer does.
