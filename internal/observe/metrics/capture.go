@@ -71,7 +71,7 @@ func (c *Capture) Handler() http.Handler {
 
 // ReadyWhen exports the answer of the readiness probe. It is called once.
 func (c *Capture) ReadyWhen(ready func() bool) {
-	promauto.With(c.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: capturePrefix + "ready", Help: "1 while capture is committing."}, func() float64 {
+	promauto.With(c.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: capturePrefix + "ready", Help: "1 while the committed position is moving."}, func() float64 {
 		if ready() {
 			return 1
 		}

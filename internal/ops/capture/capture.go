@@ -23,8 +23,8 @@ import (
 
 const (
 	defaultStallAfter = 3 * time.Minute
-	// readyFor is several heartbeats.
-	readyFor = 10 * time.Second
+	// readyFor is longer than an idle oplog stands still.
+	readyFor = 30 * time.Second
 )
 
 // Options say what to capture.
@@ -53,9 +53,11 @@ type Capture struct {
 	outage *logging.Throttle
 	pauses *backoff.ExponentialBackOff
 
-	claimed     bool
-	startedAt   uint32
-	committedAt atomic.Pointer[time.Time]
+	claimed, hasCommitted bool
+	// startedAt is production's time when it was first reached.
+	startedAt uint32
+	// movedAt is when this session last committed progress; nil before it has.
+	movedAt atomic.Pointer[time.Time]
 	// These are learnt from the error that ended a session.
 	patience     time.Duration
 	largeEvents  bool
@@ -77,12 +79,11 @@ func New(o Options) *Capture {
 	return c
 }
 
-// Ready reports whether it has committed lately, which takes both sides.
+// Ready reports whether its committed position has moved lately, which takes both sides.
 func (c *Capture) Ready() bool {
-	return c.hasCommitted() && time.Since(*c.committedAt.Load()) < readyFor
+	moved := c.movedAt.Load()
+	return moved != nil && time.Since(*moved) < readyFor
 }
-
-func (c *Capture) hasCommitted() bool { return c.committedAt.Load() != nil }
 
 // Run captures until ctx ends, and waits out every outage. It returns an error
 // only for a fault that takes an operator, or ErrNotCaughtUp.
@@ -99,7 +100,7 @@ func (c *Capture) Run(ctx context.Context) error {
 			c.report.summary("caught up")
 			return nil
 		case ctx.Err() != nil:
-		case isStop(err), refused && !c.hasCommitted():
+		case isStop(err), refused && !c.hasCommitted:
 			return err
 		case errors.Is(err, errTopicChanged):
 			c.Log.Info(err.Error())

@@ -44,6 +44,7 @@ func (c *Capture) runSession(ctx context.Context) error {
 	patience := c.patience
 	s.tasks.Go(func() { s.end(s.waits.watch(ctx, patience)) })
 	s.end(s.run(ctx))
+	c.movedAt.Store(nil)
 	s.tasks.Wait()
 	if s.producer != nil {
 		s.producer.close()
@@ -144,9 +145,10 @@ func (s *session) commit(ctx context.Context, b *batch) error {
 		}
 		return err
 	}
-	s.committedAt.Store(new(time.Now()))
+	s.hasCommitted = true
 	if moved := s.report.committed(b, time.Since(began)); moved {
 		s.waits.progressed()
+		s.movedAt.Store(new(time.Now()))
 		s.recovered()
 	}
 	if s.UntilCaughtUp && b.position.UpTo > s.startedAt {

@@ -25,6 +25,8 @@ const (
 	oldestWire = 13
 )
 
+var byID = bson.D{{Key: "_id", Value: 1}}
+
 // source is production's database. It is only read, and only as a majority has committed it.
 type source struct {
 	connection *sink.Sink
@@ -178,7 +180,6 @@ func (s *source) records(ctx context.Context, event bson.Timestamp, names []stri
 // walk visits up to limit documents that come after an _id, or from the first if
 // that is zero. finished says that there are no more.
 func (s *source) walk(ctx context.Context, event bson.Timestamp, collection string, after bson.RawValue, limit int32, visit func(bson.Raw) bool) (finished bool, _ error) {
-	byID := bson.D{{Key: "_id", Value: 1}}
 	opts := options.Find().SetSort(byID).SetLimit(int64(limit)).SetBatchSize(limit + 1)
 	if after.Type != 0 {
 		// Unlike $gt, min passes from one type of _id to the next.
@@ -209,7 +210,7 @@ func (s *source) snapshot(ctx context.Context) (records []bson.Raw, at bson.Time
 		return nil, at, s.explain("read the buckets", err)
 	}
 	defer session.EndSession(ctx)
-	err = s.find(mongo.NewSessionContext(ctx, session), sink.Metastore, bson.D{}, options.Find(), func(record bson.Raw) bool {
+	err = s.find(mongo.NewSessionContext(ctx, session), sink.Metastore, bson.D{}, options.Find().SetSort(byID), func(record bson.Raw) bool {
 		if holdsObjects(rawdoc.Text(rawdoc.Get(record, "_id"))) {
 			records = append(records, bytes.Clone(record))
 		}

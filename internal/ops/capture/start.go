@@ -2,6 +2,7 @@ package capture
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -58,7 +59,7 @@ func (s *session) admit(ctx context.Context, found *saved) error {
 	switch {
 	case s.claimed && found.owner != "" && found.owner != s.name:
 		return stopf("another capture, %s, has taken over topic %q, so this one stops. Run one capture for each topic", found.owner, topic)
-	case p == nil && s.hasCommitted():
+	case p == nil && s.hasCommitted:
 		return s.positionGone()
 	case p == nil && !s.Restart && s.Since.IsZero():
 		if written, err := s.topics.endsInHeartbeats(ctx); err != nil || !written {
@@ -102,7 +103,8 @@ func (s *session) tryStream(ctx context.Context) error {
 	if err == nil {
 		defer changes.close()
 		if !s.Since.IsZero() {
-			err = changes.next(ctx).err
+			// The first page is the empty one that opened the stream.
+			err = cmp.Or(changes.next(ctx).err, changes.next(ctx).err)
 		}
 	}
 	if errors.Is(err, errOplogLost) {
@@ -177,12 +179,13 @@ func (s *session) begin(ctx context.Context, f *follower, old *position) error {
 
 // endedIncarnations returns the deletes of the buckets that the sink may hold, and that are no more.
 func endedIncarnations(earlier map[string]*bucket, lives map[string]*life, current map[string]*bucket) (entries []wire.Entry) {
-	for name, b := range earlier {
-		if now := current[name]; b.hasRecord() && (!now.hasRecord() || now.Incarnation != b.Incarnation) {
+	for _, name := range slices.Sorted(maps.Keys(earlier)) {
+		if b, now := earlier[name], current[name]; b.hasRecord() && (!now.hasRecord() || now.Incarnation != b.Incarnation) {
 			entries = append(entries, b.entry(wire.DelBucket))
 		}
 	}
-	for name, l := range lives {
+	for _, name := range slices.Sorted(maps.Keys(lives)) {
+		l := lives[name]
 		first := wire.Entry{Type: wire.DelBucket, Bucket: name, Incarnation: l.first}
 		switch known := earlier[name]; {
 		case !l.firstEnded, known.hasRecord() && (l.first == "" || l.first == known.Incarnation):
@@ -234,9 +237,13 @@ func (s *session) livesSince(ctx context.Context, from, to bson.Timestamp) (map[
 	defer changes.close()
 	lives := map[string]*life{}
 	for !changes.from.After(to) {
+		reached := changes.from
 		p := changes.next(ctx)
 		if p.err != nil {
 			return nil, p.err
+		}
+		if changes.from.After(reached) {
+			s.waits.progressed()
 		}
 		for _, e := range p.events {
 			if name := rawdoc.Text(e.id); e.changesDocument() && holdsObjects(name) && !e.at.After(to) {

@@ -189,11 +189,14 @@ func (t *topics) createPositions(ctx context.Context) error {
 		return refusal{fmt.Errorf("capture keeps its position in topic %q, which it cannot see and may not create (%w). Give this user Read and Write on it, and create it with:\n"+
 			"  kafka-topics.sh --bootstrap-server %s --create --topic %s --partitions 1 --replication-factor %d --config %s",
 			t.positions, err, t.hosts, t.positions, replicas, strings.Join(positionSettings, " --config "))}
-	case errors.Is(err, kerr.TopicAlreadyExists):
-		return nil
-	default:
+	case err != nil && !errors.Is(err, kerr.TopicAlreadyExists):
 		return t.explain(step, err)
 	}
+	_, err = t.describe(ctx, t.positions) // it waits for the news to spread
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return fmt.Errorf("topic %q is still being created on Kafka at %s", t.positions, t.hosts)
+	}
+	return err
 }
 
 // claim names this process as the topic's one capture.
