@@ -19,6 +19,7 @@ import (
 	"mongo-processor/config"
 	"mongo-processor/internal/observe/logging"
 	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/observe/watchdog"
 )
 
 const (
@@ -94,7 +95,6 @@ func (c *Capture) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		err := c.runSession(ctx)
 		_, refused := errors.AsType[refusal](err)
-		_, stalled := errors.AsType[*stall](err)
 		switch {
 		case errors.Is(err, errCaughtUp):
 			c.report.summary("caught up")
@@ -107,7 +107,7 @@ func (c *Capture) Run(ctx context.Context) error {
 		case errors.Is(err, errLargeEvent) && !c.largeEvents:
 			c.largeEvents = true
 			c.Log.Warn(err.Error() + "; reading on without the bodies of such events")
-		case stalled:
+		case errors.Is(err, watchdog.ErrStalled):
 			// A search through a long oplog looks the same, and must be let finish in the end.
 			c.patience *= 2
 			c.Metrics.Retry(metrics.Stall)

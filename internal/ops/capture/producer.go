@@ -33,7 +33,7 @@ type producer struct {
 // fence returns the one producer that can commit from now on. Kafka has by then
 // ended any transaction that an earlier one left open.
 func (t *topics) fence(ctx context.Context) (*producer, error) {
-	defer t.waits.on("Kafka's transaction coordinator")()
+	defer t.watchdog.Await("Kafka's transaction coordinator")()
 	client, err := t.newClient(kgo.TransactionalID(t.transactionalID()), kgo.TransactionTimeout(transactionTimeout),
 		kgo.ConcurrentTransactionsBackoff(markerWait), kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if topic == t.positions {
@@ -55,7 +55,7 @@ func (t *topics) fence(ctx context.Context) (*producer, error) {
 // commit sends a batch's entries, its heartbeats after them, and its position, or none of them.
 func (p *producer) commit(ctx context.Context, b *batch) error {
 	t := p.topics
-	defer t.waits.on("Kafka to commit a transaction")()
+	defer t.watchdog.Await("Kafka to commit a transaction")()
 	positions, err := positionRecords(t.positions, b)
 	if err != nil {
 		return err

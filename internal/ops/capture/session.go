@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/store/sink"
 )
 
@@ -27,7 +28,7 @@ var errTopicChanged = errors.New("the topic's partitions have changed")
 //	stream ──pages──▶ follower ──batches──▶ producer
 type session struct {
 	*Capture
-	waits    *waits
+	watchdog *watchdog.Watchdog
 	source   *source
 	identity identity
 	topics   *topics
@@ -39,10 +40,10 @@ type session struct {
 }
 
 func (c *Capture) runSession(ctx context.Context) error {
-	s := &session{Capture: c, waits: newWaits()}
+	s := &session{Capture: c, watchdog: &watchdog.Watchdog{}}
 	ctx, s.end = context.WithCancelCause(ctx)
 	patience := c.patience
-	s.tasks.Go(func() { s.end(s.waits.watch(ctx, patience)) })
+	s.tasks.Go(func() { s.end(s.watchdog.Watch(ctx, patience)) })
 	s.end(s.run(ctx))
 	c.movedAt.Store(nil)
 	s.tasks.Wait()
@@ -95,7 +96,7 @@ func (s *session) run(ctx context.Context) error {
 }
 
 func (s *session) connect(ctx context.Context) (err error) {
-	if s.source, err = connectSource(ctx, *s.Config.Source, s.waits); err != nil {
+	if s.source, err = connectSource(ctx, *s.Config.Source, s.watchdog); err != nil {
 		return err
 	}
 	s.source.largeEvents = s.largeEvents
@@ -111,7 +112,7 @@ func (s *session) connect(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.topics, err = connectTopics(ctx, s.Config, s.guessedLimit, s.waits)
+	s.topics, err = connectTopics(ctx, s.Config, s.guessedLimit, s.watchdog)
 	return err
 }
 
@@ -147,7 +148,7 @@ func (s *session) commit(ctx context.Context, b *batch) error {
 	}
 	s.hasCommitted = true
 	if moved := s.report.committed(b, time.Since(began)); moved {
-		s.waits.progressed()
+		s.watchdog.Progressed()
 		s.movedAt.Store(new(time.Now()))
 		s.recovered()
 	}

@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
 )
@@ -32,7 +33,7 @@ type source struct {
 	connection *sink.Sink
 	db         *mongo.Database
 	address    string
-	waits      *waits
+	watchdog   *watchdog.Watchdog
 	// largeEvents is set once the stream has met an event over 16 MiB.
 	largeEvents bool
 	// reading makes each read see all that the last one saw. It is the follower's.
@@ -46,8 +47,8 @@ type hello struct {
 	OperationTime bson.Timestamp `bson:"operationTime"`
 }
 
-func connectSource(ctx context.Context, cfg config.MongoDB, w *waits) (*source, error) {
-	defer w.on("a connection to MongoDB")()
+func connectSource(ctx context.Context, cfg config.MongoDB, w *watchdog.Watchdog) (*source, error) {
+	defer w.Await("a connection to MongoDB")()
 	connection, err := sink.Connect(ctx, cfg, appName)
 	if errors.Is(err, sink.ErrRefused) {
 		return nil, refusal{errors.New("the source: " + strings.Replace(err.Error(), "readWrite role", "read role", 1))}
@@ -55,7 +56,7 @@ func connectSource(ctx context.Context, cfg config.MongoDB, w *waits) (*source, 
 		return nil, fmt.Errorf("the source: %w; check the hosts in its URI, if it is up", err)
 	}
 	client := connection.DB.Client()
-	s := &source{connection: connection, address: cfg.Address(), waits: w,
+	s := &source{connection: connection, address: cfg.Address(), watchdog: w,
 		db: client.Database(cfg.Database, options.Database().SetReadConcern(readconcern.Majority()))}
 	h, err := s.hello(ctx)
 	switch {
@@ -80,7 +81,7 @@ func (s *source) close() {
 }
 
 func (s *source) hello(ctx context.Context) (h hello, _ error) {
-	defer s.waits.on("MongoDB to say hello")()
+	defer s.watchdog.Await("MongoDB to say hello")()
 	err := s.db.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&h)
 	return h, s.explain("ask the time", err)
 }
@@ -104,7 +105,7 @@ func (s *source) identify(ctx context.Context) (identity, error) {
 	if err != nil {
 		return identity{}, err
 	}
-	defer s.waits.on("MongoDB to list collections")()
+	defer s.watchdog.Await("MongoDB to list collections")()
 	id := identity{Database: s.db.Name(), ReplicaSet: h.ReplicaSet}
 	found, err := s.db.ListCollectionSpecifications(ctx, bson.D{{Key: "name", Value: sink.Metastore}})
 	if len(found) > 0 && found[0].UUID != nil {
@@ -139,7 +140,7 @@ func (s *source) after(ctx context.Context, event bson.Timestamp) context.Contex
 // find visits documents until visit returns false. They are valid only during the call.
 func (s *source) find(ctx context.Context, collection string, filter bson.D, opts *options.FindOptionsBuilder, visit func(bson.Raw) bool) error {
 	step := fmt.Sprintf("read collection %q", collection)
-	defer s.waits.on("MongoDB to " + step)()
+	defer s.watchdog.Await("MongoDB to " + step)()
 	cursor, err := s.db.Collection(collection).Find(ctx, filter, opts)
 	if err != nil {
 		return s.explain(step, err)
@@ -223,14 +224,14 @@ func (s *source) snapshot(ctx context.Context) (records []bson.Raw, at bson.Time
 }
 
 func (s *source) collections(ctx context.Context) ([]string, error) {
-	defer s.waits.on("MongoDB to list collections")()
+	defer s.watchdog.Await("MongoDB to list collections")()
 	names, err := s.db.ListCollectionNames(ctx, bson.D{})
 	return names, s.explain("list the collections", err)
 }
 
 // estimate returns about how many documents the database holds, or 0 if it will not say.
 func (s *source) estimate(ctx context.Context) int64 {
-	defer s.waits.on("MongoDB to count documents")()
+	defer s.watchdog.Await("MongoDB to count documents")()
 	stats, _ := s.db.RunCommand(ctx, bson.D{{Key: "dbStats", Value: 1}}).Raw()
 	count, _ := rawdoc.Number(rawdoc.Get(stats, "objects"))
 	return int64(count)

@@ -243,7 +243,7 @@ func (s *session) livesSince(ctx context.Context, from, to bson.Timestamp) (map[
 			return nil, p.err
 		}
 		if changes.from.After(reached) {
-			s.waits.progressed()
+			s.watchdog.Progressed()
 		}
 		for _, e := range p.events {
 			if name := rawdoc.Text(e.id); e.changesDocument() && holdsObjects(name) && !e.at.After(to) {

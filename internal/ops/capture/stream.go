@@ -51,7 +51,7 @@ func withoutLargeBodies() bson.D {
 
 // watch opens the stream after the position's token, or else at its time.
 func (s *source) watch(ctx context.Context, from position, stages ...bson.D) (*stream, error) {
-	defer s.waits.on("MongoDB to open the change stream")()
+	defer s.watchdog.Await("MongoDB to open the change stream")()
 	opts := options.ChangeStream().SetMaxAwaitTime(pageWait).SetBatchSize(0)
 	if from.Token != "" {
 		opts.SetResumeAfter(bson.D{{Key: "_data", Value: from.Token}})
@@ -71,7 +71,7 @@ func (s *source) watch(ctx context.Context, from position, stages ...bson.D) (*s
 }
 
 func (s *stream) next(ctx context.Context) (p page) {
-	defer s.source.waits.on("MongoDB's change stream")()
+	defer s.source.watchdog.Await("MongoDB's change stream")()
 	for s.TryNext(ctx) {
 		if p.events == nil {
 			p.events = make([]event, 0, 1+s.RemainingBatchLength())

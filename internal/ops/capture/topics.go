@@ -15,6 +15,7 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/wire"
 	"mongo-processor/object"
 )
@@ -43,24 +44,24 @@ type topics struct {
 	info               kafka.TopicInfo
 	limit              sizeLimit
 
-	hosts   string
-	options []kgo.Opt
-	client  *kgo.Client
-	admin   *kadm.Client
-	waits   *waits
+	hosts    string
+	options  []kgo.Opt
+	client   *kgo.Client
+	admin    *kadm.Client
+	watchdog *watchdog.Watchdog
 }
 
 // connectTopics creates the position's topic if need be. guessedLimit stands in
 // for a max.message.bytes that this user may not read.
-func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w *waits) (*topics, error) {
-	defer w.on("Kafka to describe the topics")()
+func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w *watchdog.Watchdog) (*topics, error) {
+	defer w.Await("Kafka to describe the topics")()
 	k := cfg.Kafka
 	k.RequiredAcks = -1 // transactions allow nothing less
 	options, err := kafka.ProducerOptions(k)
 	if err != nil {
 		return nil, stop{err}
 	}
-	t := &topics{entries: cfg.Topic, positions: cfg.Topic + "-capture", hosts: strings.Join(k.Hosts, ","), waits: w,
+	t := &topics{entries: cfg.Topic, positions: cfg.Topic + "-capture", hosts: strings.Join(k.Hosts, ","), watchdog: w,
 		options: append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))}
 	if t.client, err = t.newClient(); err != nil {
 		return nil, err
@@ -201,7 +202,7 @@ func (t *topics) createPositions(ctx context.Context) error {
 
 // claim names this process as the topic's one capture.
 func (t *topics) claim(ctx context.Context, owner string) error {
-	defer t.waits.on("Kafka to take the claim")()
+	defer t.watchdog.Await("Kafka to take the claim")()
 	err := t.client.ProduceSync(ctx, &kgo.Record{Topic: t.positions, Key: []byte(ownerKey), Value: []byte(owner)}).FirstErr()
 	return t.explain("claim the topic", err)
 }
@@ -211,7 +212,7 @@ type lister func(context.Context, ...string) (kadm.ListedOffsets, error)
 
 // load reads the position's topic up to where ends says.
 func (t *topics) load(ctx context.Context, ends lister) (*saved, error) {
-	defer t.waits.on("Kafka to return the position")()
+	defer t.watchdog.Await("Kafka to return the position")()
 	s := &saved{buckets: map[string]*bucket{}}
 	return s, t.explain("read the position", t.readBack(ctx, t.positions, ends, math.MaxInt64, s.read))
 }
@@ -219,7 +220,7 @@ func (t *topics) load(ctx context.Context, ends lister) (*saved, error) {
 // endsInHeartbeats reports whether a capture has written the entries' topic
 // lately, as far as this user may read it.
 func (t *topics) endsInHeartbeats(ctx context.Context) (found bool, _ error) {
-	defer t.waits.on("Kafka to return the last entries")()
+	defer t.watchdog.Await("Kafka to return the last entries")()
 	const span = 1000
 	err := t.readBack(ctx, t.entries, t.admin.ListCommittedOffsets, span, func(record *kgo.Record) error {
 		entry, _ := wire.Parse(record.Value)
