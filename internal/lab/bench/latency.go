@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -85,7 +84,5 @@ func (b *bench) measureLatency(ctx context.Context, s *server, mode string) (fig
 	for i := range delays {
 		delays[i] = seen[i+1].Sub(sent[i+1])
 	}
-	slices.Sort(delays)
-	p50, p99 := delays[len(delays)/2], delays[len(delays)*99/100]
-	return figure{notes: []note{{"p50 %.0f ms", p50.Seconds() * 1000}, {"p99 %.0f ms", p99.Seconds() * 1000}}}, s.check(ctx, stream)
+	return figure{notes: []note{percentile("p50", delays, 50), percentile("p99", delays, 99)}}, s.check(ctx, stream)
 }

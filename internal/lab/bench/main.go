@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -24,7 +23,11 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "", "the binary to time (default: build ./cmd/mongo-processor)")
 	flag.StringVar(&b.settings, "set", "", "further JSON members of extensions.mongoProcessor, such as '\"batch\":{\"maxEntries\":500}'")
 	modes := flag.String("modes", "dr,ingestion", "the modes to run")
-	only := flag.String("only", "", "run only the workloads whose names match this regular expression")
+	only := flag.String("only", "", "run only the workloads whose names match this regular expression, and their baselines")
+	flag.BoolFunc("quick", "short for -runs 1 -modes dr -entries 30000; later options override it", func(string) error {
+		b.runs, *modes, b.entries = 1, "dr", 30_000
+		return nil
+	})
 	flag.Parse()
 	b.modes = strings.Split(*modes, ",")
 
@@ -50,9 +53,12 @@ type bench struct {
 }
 
 func (b *bench) run(ctx context.Context, only string) (err error) {
-	wanted, err := regexp.Compile(only)
+	if b.runs < 1 || b.entries < entriesPerName {
+		return fmt.Errorf("-runs must be at least 1, and -entries at least %d", entriesPerName)
+	}
+	workloads, err := choose(b.workloads(), only)
 	if err != nil {
-		return fmt.Errorf("-only: %w", err)
+		return err
 	}
 	if b.dir, err = os.MkdirTemp("", "mongo-processor-bench-"); err != nil {
 		return err
@@ -70,13 +76,9 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 	defer b.broker.close()
 
 	b.figures = map[string][]figure{}
-	workloads := b.workloads()
 	// Runs take turns, so that a slow spell of the machine falls on all alike.
 	for run := 1; run <= b.runs; run++ {
 		for _, w := range workloads {
-			if !wanted.MatchString(w.name) {
-				continue
-			}
 			f, err := onFreshServer(ctx, w.measure)
 			if err != nil {
 				return fmt.Errorf("%s: %w", w.key(), err)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/sync/errgroup"
 
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/rawdoc"
@@ -57,7 +58,7 @@ func measureLimit(ctx context.Context, s *server, b *backlog) (figure, error) {
 }
 
 func (b *bench) measureDrain(ctx context.Context, s *server, backlog *backlog, how setup) (figure, error) {
-	if err := createBuckets(ctx, s.db, backlog.buckets); err != nil {
+	if err := createBuckets(ctx, s.db, backlog.buckets, how.bucketFields...); err != nil {
 		return figure{}, err
 	}
 	return b.drain(ctx, s, backlog, how)
@@ -73,7 +74,13 @@ func (b *bench) drain(ctx context.Context, s *server, backlog *backlog, how setu
 	if err != nil {
 		return figure{}, err
 	}
+	var beside errgroup.Group
+	done := make(chan struct{})
 	f, err := s.timed(ctx, len(backlog.entries), func(f *figure) error {
+		defer close(done)
+		if how.beside != nil {
+			beside.Go(func() error { return how.beside(done) })
+		}
 		used, faults := make([]usage, how.workers), make([]error, how.workers)
 		var workers sync.WaitGroup
 		for i := range how.workers {
@@ -85,7 +92,7 @@ func (b *bench) drain(ctx context.Context, s *server, backlog *backlog, how setu
 		}
 		return errors.Join(faults...)
 	})
-	if err != nil {
+	if err := errors.Join(err, beside.Wait()); err != nil {
 		return figure{}, err
 	}
 	return f, s.check(ctx, backlog)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"mongo-processor/internal/lab/sample"
 )
 
@@ -22,13 +25,19 @@ type setup struct {
 	workers int
 	// settings are further members of extensions.mongoProcessor.
 	settings string
+	// uri is MongoDB's own, unless set.
+	uri string
+	// bucketFields go into each bucket's record.
+	bucketFields []bson.E
+	// beside, if set, runs with the workers, until they are done.
+	beside func(done <-chan struct{}) error
 }
 
 // configure writes a configuration file with a group that has never run, and returns its path.
 func (b *bench) configure(s *server, topic string, how setup) (string, error) {
 	members := []string{
 		fmt.Sprintf(`"mode": %q, "topic": %q, "groupId": %q`, how.mode, topic, b.broker.uniqueName("group")),
-		fmt.Sprintf(`"auth": {"type": "none"}, "mongodb": {"uri": %q}`, s.cluster.URI(sinkDatabase)),
+		fmt.Sprintf(`"auth": {"type": "none"}, "mongodb": {"uri": %q}`, cmp.Or(how.uri, s.cluster.URI(sinkDatabase))),
 	}
 	for _, settings := range []string{b.settings, how.settings} {
 		if settings != "" {

@@ -25,6 +25,12 @@ type note struct {
 	value  float64
 }
 
+// percentile notes the delay that so many in a hundred do not exceed.
+func percentile(name string, delays []time.Duration, percent int) note {
+	delay := slices.Sorted(slices.Values(delays))[min(len(delays)*percent/100, len(delays)-1)]
+	return note{name + " %.0f ms", delay.Seconds() * 1000}
+}
+
 func (f figure) noted() []string {
 	var texts []string
 	for _, n := range f.notes {
@@ -69,22 +75,33 @@ func median(runs []figure) figure {
 	return middle
 }
 
+// compare gives the median of the ratios that each run has to its own baseline.
+func (w workload) compare(runs, baselines []figure) string {
+	what, value := "", figure.speed
+	if strings.HasPrefix(w.name, "memory") {
+		what, value = "the peak of ", func(f figure) float64 { return float64(f.peak) }
+	}
+	ratios := make([]float64, len(runs))
+	for i, run := range runs {
+		ratios[i] = value(run) / value(baselines[i])
+	}
+	slices.Sort(ratios)
+	text := fmt.Sprintf("%.2f of %s%q", ratios[len(ratios)/2], what, w.against)
+	if len(ratios) > 1 {
+		text += fmt.Sprintf(" (%.2f to %.2f)", ratios[0], ratios[len(ratios)-1])
+	}
+	return text
+}
+
 func (b *bench) report(workloads []workload) error {
 	table := terminal.NewTable("WORKLOAD", "MODE", "ENTRIES/S", "OUR CPU", "MONGOD CPU", "PEAK", "RESULT")
 	for _, w := range workloads {
 		runs := b.figures[w.key()]
-		if len(runs) == 0 {
-			continue
-		}
 		f := median(runs)
 		var results []string
-		for _, key := range []string{w.against, w.against + " " + w.mode} {
-			switch base := b.figures[key]; {
-			case len(base) == 0:
-			case strings.HasPrefix(w.name, "memory"):
-				results = append(results, fmt.Sprintf("%.2f of the peak of %q", float64(f.peak)/float64(median(base).peak), w.against))
-			default:
-				results = append(results, fmt.Sprintf("%.2f of %q", f.speed()/median(base).speed(), w.against))
+		for _, base := range workloads {
+			if w.isAgainst(base) {
+				results = append(results, w.compare(runs, b.figures[base.key()]))
 			}
 		}
 		results = append(results, f.noted()...)

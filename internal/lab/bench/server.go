@@ -70,12 +70,12 @@ func (s *server) uriAt(database string, roundTrip time.Duration) (string, error)
 }
 
 // createBuckets makes the records and the collections, as CloudServer does.
-func createBuckets(ctx context.Context, db *mongo.Database, buckets []string) error {
+func createBuckets(ctx context.Context, db *mongo.Database, buckets []string, fields ...bson.E) error {
 	records := make([]bson.D, len(buckets))
 	creating, createCtx := errgroup.WithContext(ctx)
 	creating.SetLimit(8)
 	for i, name := range buckets {
-		records[i] = sample.Bucket(name, object.V1)
+		records[i] = sample.Bucket(name, object.V1, fields...)
 		creating.Go(func() error { return db.CreateCollection(createCtx, name) })
 	}
 	_, err := db.Collection(sink.Metastore).InsertMany(ctx, records)
