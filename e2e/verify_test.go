@@ -264,7 +264,7 @@ func TestALongListIsShortenedUnlessAllIsAskedFor(t *testing.T) {
 		}
 	}
 	listing := m.run(0, m.verifyArgs("--repair")...).Stdout()
-	wantText(t, listing, "photos: 80 documents not listed  (repaired)", "100 differences, 100 repaired, 0 left")
+	wantText(t, listing, "80 more  (repaired)", "100 differences, 100 repaired, 0 left")
 	if got := strings.Count(listing, "photos/"); got != 20 {
 		t.Errorf("%d documents are listed, want 20", got)
 	}

@@ -1,18 +1,14 @@
 package main
 
 import (
-	"context"
 	"io"
 	"os"
 	"regexp"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/ops/job"
-	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/sink"
 )
 
 // app is what every command shares: the streams, and the flags that say where the configuration is.
@@ -46,23 +42,7 @@ func overrideLockFlag(command *cobra.Command, override *bool) {
 }
 
 func (a *app) load(needs config.Needs) (*config.Config, error) { return a.env().Load(needs) }
-func (a *app) warnf(format string, args ...any)                { a.env().Warnf(format, args...) }
 func (a *app) printJSON(row any) error                         { return job.PrintJSON(a.stdout, row) }
-
-// connectSink reaches the configured sink, which the caller must close.
-func connectSink(ctx context.Context, cfg *config.Config) (*sink.Sink, error) {
-	return sink.Connect(ctx, cfg.MongoDB, cfg.Account)
-}
-
-func connectKafka(cfg *config.Config) (*kgo.Client, error) { return job.ConnectKafka(cfg) }
-
-func (a *app) batchOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin string, topics ...string) (batch.Options, error) {
-	return (&job.Site{Env: a.env(), Config: cfg, Sink: s}).BatchOptions(ctx, origin, topics...)
-}
-
-func (a *app) openWriter(ctx context.Context, s *sink.Sink, options batch.Options) (*batch.Writer, error) {
-	return (&job.Site{Env: a.env(), Sink: s}).OpenWriter(ctx, options)
-}
 
 var uriPassword = regexp.MustCompile(`(mongodb(?:\+srv)?://[^\s:/@]*:)\S*@`)
 

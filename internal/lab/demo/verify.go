@@ -30,7 +30,7 @@ func (d *demo) verify(ctx context.Context) error {
 
 func (d *demo) runVerify(ctx context.Context, label string) error {
 	var findings []verify.Finding
-	summary, err := verify.Run(ctx, verify.Options{
+	summary, err := verify.Compare(ctx, verify.Options{
 		Source: d.databases.production.sink, Sink: d.databases.dr.sink,
 		Processor: &processor.Processor{Mode: mode.DR{Locations: sample.Locations()}},
 		Report: func(f verify.Finding) error {

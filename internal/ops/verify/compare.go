@@ -109,8 +109,8 @@ func exactDifferences(source, stored document) []string {
 // misnamed reports whether stored calls itself by another name than its object's,
 // which every write sets whatever was sent, and the source's document does not.
 func misnamed(name string, source, stored bson.Raw) bool {
-	key := get(stored, keyField)
-	return rawdoc.Text(key) != name && !key.Equal(get(source, keyField))
+	key := rawdoc.Get(stored, keyField)
+	return rawdoc.Text(key) != name && !key.Equal(rawdoc.Get(source, keyField))
 }
 
 // explain asks the mode. It returns the fields that differ from a first write's
@@ -162,7 +162,7 @@ func (c *comparer) plainlyAgree(source, stored bson.Raw, harmless map[string]boo
 	if len(c.left)+len(c.right) == 0 {
 		return true
 	}
-	location := get(stored, locationField)
+	location := rawdoc.Get(stored, locationField)
 	merged := c.rulesFor(location).merged
 	mayDrift := func(e element) bool {
 		name := e.name()

@@ -57,7 +57,7 @@ func (h head) standsAlone() bool {
 }
 
 // asVersion returns the master if it stands alone and bears that version id. A
-// sink may hold such a master as a version too, if it was once sent as one.
+// sink may have such a master as a version too, if it was once sent as one.
 func (h head) asVersion(versionID string) document {
 	if versionID == master || !h.standsAlone() || h.masterVersion() != versionID {
 		return document{}

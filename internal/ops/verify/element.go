@@ -71,14 +71,3 @@ func appendAll(list []element, src []byte) []element {
 	}
 	return list
 }
-
-// get is rawdoc.Get for a well-formed document, at a fraction of the cost.
-func get(doc []byte, name string) bson.RawValue {
-	for rest := elementsOf(doc); len(rest) > 0; {
-		var e element
-		if e, rest = cut(rest); string(e.name()) == name {
-			return e.value()
-		}
-	}
-	return bson.RawValue{}
-}

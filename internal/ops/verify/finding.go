@@ -36,7 +36,7 @@ type Finding struct {
 
 // Summary counts what a run has done.
 type Summary struct {
-	// Chosen buckets are those that the run covers, and Buckets those that it has compared or begun to.
+	// Chosen buckets are those that the run covers, and Buckets those whose objects it has compared.
 	Chosen, Buckets int
 	// Documents are the source's, masters included.
 	Documents int

@@ -59,17 +59,13 @@ func newSites(t *testing.T, sourceFormat, sinkFormat object.KeyFormat) *sites {
 	}
 	s.addBucket(s.source, sample.Bucket("photos", sourceFormat))
 	s.addBucket(s.sink, sample.Bucket("photos", sinkFormat))
-	s.worker = must(s.openWriter(t.Context()))
+	s.worker = must(batch.NewWriter(s.sink, batch.Options{Processor: s.processor}))
 	t.Cleanup(s.worker.Close)
 	return s
 }
 
 func (s *sites) addBucket(on *sink.Sink, record any) {
 	must(on.DB.Collection(sink.Metastore).InsertOne(s.t.Context(), record))
-}
-
-func (s *sites) openWriter(context.Context) (*batch.Writer, error) {
-	return batch.NewWriter(s.sink, batch.Options{Processor: s.processor})
 }
 
 // stream applies entries to the sink as a worker would.
@@ -158,7 +154,7 @@ func (s *sites) journalSize() int64 {
 }
 
 func (s *sites) repairing(o Options) Options {
-	o.Repair = s.openWriter
+	o.Repair = true
 	return o
 }
 
@@ -169,7 +165,7 @@ func (s *sites) try(ctx context.Context, o Options) (findings []Finding, _ Summa
 		findings = append(findings, f)
 		return nil
 	}
-	summary, err := Run(ctx, o)
+	summary, err := Compare(ctx, o)
 	return findings, summary, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/sink"
 )
 
@@ -24,16 +25,16 @@ func (r *run) checkSides(ctx context.Context) error {
 	// Only a direct connection reaches a secondary, which may be behind the stream.
 	const useThePrimary = "leave directConnection out of --source, or name the primary"
 	switch same := source.isSameDatabase(stored); {
-	case same && r.Repair != nil:
-		return badRequest("the source and the sink are the same database, so a repair would write to production; check --source and the sink's settings")
+	case same && r.Repair:
+		return job.Usagef("the source and the sink are the same database, so a repair would write to production; check --source and the sink's settings")
 	case same:
 		r.warnf("the source and the sink are the same database, so this comparison proves nothing")
-	case source.Secondary && r.Repair != nil:
-		return badRequest("the source is a secondary, so a repair could bring back what production has deleted; %s", useThePrimary)
+	case source.Secondary && r.Repair:
+		return job.Usagef("the source is a secondary, so a repair could bring back what production has deleted; %s", useThePrimary)
 	case source.Secondary:
 		r.warnf("the source is a secondary, so its own lag counts as differences; %s", useThePrimary)
 	}
-	if r.Repair == nil {
+	if !r.Repair {
 		return nil
 	}
 	return r.Sink.RequireTransactions("verify --repair", "to be safe beside other writers")

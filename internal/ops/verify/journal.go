@@ -33,12 +33,12 @@ type journalObject struct {
 
 func (r *run) journal() *mongo.Collection { return r.Sink.DB.Collection(journalName) }
 
-// remember makes the entry hold exactly the jobs.
-func (r *run) remember(ctx context.Context, entry *journalEntry, jobs []*job) error {
-	entry.Format, entry.Objects = sink.Format, make([]journalObject, len(jobs))
-	for i, j := range jobs {
-		o := journalObject{Name: j.name, VersionIDs: j.versionIDs}
-		for versionID, copied := range j.copied {
+// remember makes the entry list exactly the tasks.
+func (r *run) remember(ctx context.Context, entry *journalEntry, tasks []*task) error {
+	entry.Format, entry.Objects = sink.Format, make([]journalObject, len(tasks))
+	for i, t := range tasks {
+		o := journalObject{Name: t.name, VersionIDs: t.versionIDs}
+		for versionID, copied := range t.copied {
 			if copied {
 				o.Copied = append(o.Copied, versionID)
 			}
@@ -83,24 +83,24 @@ func (r *run) finishEarlierRepairs(ctx context.Context) error {
 }
 
 func (r *run) finish(ctx context.Context, entry journalEntry) error {
-	jobs := make([]*job, len(entry.Objects))
+	tasks := make([]*task, len(entry.Objects))
 	for i, o := range entry.Objects {
-		jobs[i] = newJob(&reading{target: target{o.Name, slices.Clone(o.VersionIDs)}})
+		tasks[i] = newTask(&reading{target: target{o.Name, slices.Clone(o.VersionIDs)}})
 		for _, versionID := range o.Copied {
-			jobs[i].copied[versionID] = true
+			tasks[i].copied[versionID] = true
 		}
 	}
-	b, err := r.refresh(ctx, entry.Bucket, jobs)
+	b, err := r.refresh(ctx, entry.Bucket, tasks)
 	switch {
 	case err != nil:
 		return err
-	case b.sink == nil:
+	case !b.sink.exists():
 		return r.forget(ctx, entry)
-	case b.source == nil:
+	case !b.source.exists():
 		// This may be another source than that run's, so it proves nothing.
 		r.warnf("an earlier repair of bucket %q did not finish, and this source has no such bucket to check it against", b.name)
 		return nil
 	}
-	r.warnf("an earlier repair of bucket %q did not finish; checking its last %s first", b.name, terminal.Plural(len(jobs), "object", "objects"))
-	return r.converge(ctx, b, entry, jobs)
+	r.warnf("an earlier repair of bucket %q did not finish; checking its last %s first", b.name, terminal.Plural(len(tasks), "object", "objects"))
+	return r.converge(ctx, b, entry, tasks)
 }

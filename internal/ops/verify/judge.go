@@ -5,38 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/memory"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
-
-// bucket is one bucket as both sides have it. It judges its documents.
-type bucket struct {
-	name string
-	// source and sink are nil where there is no record.
-	source, sink             *object.Bucket
-	sourceRecord, sinkRecord bson.Raw
-
-	processor *processor.Processor
-	*comparer
-}
-
-// recordFinding says how the sink's record differs from the source's. It has no kind if it does not.
-func (b *bucket) recordFinding() Finding {
-	if b.source == nil {
-		return Finding{}
-	}
-	if b.sink == nil {
-		return Finding{Kind: MissingBucket, Bucket: b.name}
-	}
-	if fields := differingSettings(b.sourceRecord, b.sinkRecord); len(fields) > 0 {
-		return Finding{Kind: DifferentBucket, Bucket: b.name, Fields: fields}
-	}
-	return Finding{}
-}
 
 // verdict is how a document differs. The zero value says that it does not.
 type verdict struct {
@@ -101,7 +74,7 @@ func (b *bucket) judgeMaster(ctx context.Context, source, stored head) (verdict,
 
 // hasMaster reports whether an object with that newest version has a master on the sink.
 func (b *bucket) hasMaster(newest document) bool {
-	return newest.exists() && (b.sink.Format != object.V1 || !rawdoc.IsSet(get(newest.value, "isDeleteMarker")))
+	return newest.exists() && (b.sink.Format != object.V1 || !rawdoc.IsSet(rawdoc.Get(newest.value, "isDeleteMarker")))
 }
 
 // isSettled reports whether the sink's master follows from the sink's own versions.
@@ -116,7 +89,7 @@ func (b *bucket) isSettled(ctx context.Context, stored head) (bool, error) {
 	}
 	// The pipeline knows in what a copy may differ.
 	var scratch memory.Sink
-	scratch.PutBucket(b.sinkRecord)
+	scratch.PutBucket(b.sink.raw)
 	for _, d := range []document{stored.master, stored.newest} {
 		m, err := d.metadata()
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 	"mongo-processor/object"
 )
 
-func TestMaxDeleteHoldsAcrossBucketsAndAllowsExactlyThatMany(t *testing.T) {
+func TestMaxDeleteCountsAcrossBucketsAndAllowsExactlyThatMany(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, object.V1, object.V1)
 	s.addBucket(s.source, sample.Bucket("videos", object.V1))
@@ -24,7 +24,7 @@ func TestMaxDeleteHoldsAcrossBucketsAndAllowsExactlyThatMany(t *testing.T) {
 	for _, test := range []struct {
 		limit, left int
 		want        error
-	}{{0, 4, ErrDeleteLimit}, {1, 4, ErrDeleteLimit}, {3, 2, ErrDeleteLimit}, {2, 0, nil}} {
+	}{{0, 4, errDeleteLimit}, {1, 4, errDeleteLimit}, {3, 2, errDeleteLimit}, {2, 0, nil}} {
 		_, _, err := s.try(t.Context(), s.repairing(Options{DeleteExtra: true, MaxDelete: &test.limit}))
 		left := must(s.sink.DB.Collection("photos").CountDocuments(t.Context(), bson.D{})) + must(s.sink.DB.Collection("videos").CountDocuments(t.Context(), bson.D{}))
 		if !errors.Is(err, test.want) || int(left) != test.left || s.journalSize() != 0 {

@@ -16,65 +16,65 @@ type mend struct {
 }
 
 // mends returns what to do next for an object: its versions, or once those are
-// right, its master. It notes on the job why whatever still differs does.
+// right, its master. It notes on the task why whatever still differs does.
 //
 // Each step acts only on the very document that was read. One that the stream
 // or the copy engine has written since is left for the next round.
-func (r *run) mends(ctx context.Context, b *bucket, j *job) ([]mend, error) {
+func (r *run) mends(ctx context.Context, b *bucket, t *task) ([]mend, error) {
 	var mends []mend
-	j.left = map[string]string{}
-	for _, versionID := range j.versionIDs {
-		if v := b.judge(j.pair(versionID)); v.differs() {
-			mends = append(mends, r.mendDocument(b, j, versionID)...)
+	t.left = map[string]string{}
+	for _, versionID := range t.versionIDs {
+		if v := b.judge(t.pair(versionID)); v.differs() {
+			mends = append(mends, r.mendDocument(b, t, versionID)...)
 		}
 	}
-	v, err := b.judgeAt(ctx, j.reading, master)
+	v, err := b.judgeAt(ctx, t.reading, master)
 	if err != nil || !v.differs() {
 		return mends, err
 	}
-	j.left[master] = "a version of the object still differs"
-	switch source, stored := j.source.head, j.stored.head; {
+	t.left[master] = "a version of the object still differs"
+	switch source, stored := t.source.head, t.stored.head; {
 	case len(mends) > 0:
 		return mends, nil
 	case followed(source, stored).exists():
-		return mendCopy(b, j), nil
+		return mendCopy(b, t), nil
 	case source.masterVersion() != "" && stored.newest.exists() && stored.newest.versionID < source.masterVersion():
 		return nil, nil // an extra version hides it
 	default:
-		return r.mendDocument(b, j, master), nil
+		return r.mendDocument(b, t, master), nil
 	}
 }
 
 const keptChanging = "it kept changing during the repair; run it again"
 
 // mendDocument makes one document as the source has it, if it may.
-func (r *run) mendDocument(b *bucket, j *job, versionID string) []mend {
-	source, seen := j.pair(versionID)
-	j.left[versionID] = keptChanging
+func (r *run) mendDocument(b *bucket, t *task, versionID string) []mend {
+	source, seen := t.pair(versionID)
+	t.left[versionID] = keptChanging
 	to := func(*object.Bucket, *object.Metadata) (*object.Metadata, error) { return nil, nil }
 	switch {
 	case source.exists():
 		put, err := b.put(source)
 		if err != nil {
-			j.left[versionID] = "the source's document cannot be applied: " + err.Error()
+			t.left[versionID] = "the source's document cannot be applied: " + err.Error()
 			return nil
 		}
 		// The master may be all that is left of a localized version.
-		survivor := j.stored.master
+		survivor := t.stored.master
 		to = func(bucket *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
 			return b.mirror(put, bucket, stored, survivor)
 		}
-	case j.copied[versionID]: // a repair takes back its own copy
+	case t.copied[versionID]: // a repair takes back its own copy
 	case !r.DeleteExtra:
-		j.left[versionID] = "deleting it takes --delete-extra"
+		t.left[versionID] = "deleting it takes --delete-extra"
 		return nil
-	case !j.extra[versionID] || b.source == nil:
+	case !t.extra[versionID] || !b.source.exists():
 		return nil // it has only just become extra
 	}
-	return []mend{{versionID, []processor.Step{processor.Rewrite(b.name, j.name, versionID, ifStill(seen, to))}, source.exists()}}
+	return []mend{{versionID, []processor.Step{processor.Rewrite(b.name, t.name, versionID, ifStill(seen, to))}, source.exists()}}
 }
 
-// mirror returns the source's document as the sink should hold it: merged if that
+// mirror returns the source's document as the sink should have it: merged if that
 // mends it, else written afresh around the placement that this site has made.
 func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object.Metadata, survivor document) (*object.Metadata, error) {
 	if b.isExact() {
@@ -101,12 +101,12 @@ func (b *bucket) mirror(put *object.Entry, bucket *object.Bucket, stored *object
 }
 
 // mendCopy makes the master follow the sink's versions.
-func mendCopy(b *bucket, j *job) []mend {
-	j.left[master] = keptChanging
-	if !j.stored.standsAlone() {
-		return []mend{{versionID: master, steps: []processor.Step{processor.Settle(b.name, j.name)}}}
+func mendCopy(b *bucket, t *task) []mend {
+	t.left[master] = keptChanging
+	if !t.stored.standsAlone() {
+		return []mend{{versionID: master, steps: []processor.Step{processor.Settle(b.name, t.name)}}}
 	}
-	if !j.stored.newest.exists() {
+	if !t.stored.newest.exists() {
 		return nil
 	}
 	// Settling spares a master that stands alone, and deleting it would announce
@@ -123,8 +123,8 @@ func mendCopy(b *bucket, j *job) []mend {
 		return newest, nil
 	}
 	return []mend{{versionID: master, steps: []processor.Step{
-		processor.Rewrite(b.name, j.name, j.stored.newest.versionID, look),
-		processor.Rewrite(b.name, j.name, master, ifStill(j.stored.master, overwrite)),
+		processor.Rewrite(b.name, t.name, t.stored.newest.versionID, look),
+		processor.Rewrite(b.name, t.name, master, ifStill(t.stored.master, overwrite)),
 	}}}
 }
 

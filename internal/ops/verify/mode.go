@@ -30,7 +30,7 @@ func missesMoves(m mode.ProcessorMode) bool {
 	return ok && len(l.RemoteLocations()) == 0
 }
 
-// rules are what a document stored in one location is held to.
+// rules are what a document stored in one location is compared by.
 type rules struct {
 	mode   mode.ProcessorMode
 	merged []string

@@ -5,28 +5,29 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"mongo-processor/internal/ops/job"
 )
 
 func TestWhatARepairLeavesIsListedHoweverMuchItMends(t *testing.T) {
 	var out strings.Builder
-	var o Options
-	p := Printer{Out: &out, Err: &out}
-	p.Watch(&o)
+	p := newPrinter(job.Env{Stdout: &out, Stderr: &out}, Request{})
 	report := func(f Finding) {
-		if err := o.Report(f); err != nil {
+		if err := p.finding(f); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for n := range 2000 {
 		report(Finding{Kind: Missing, Bucket: fmt.Sprintf("b%02d", n/100), Key: fmt.Sprint(n), Repaired: true})
+		report(Finding{Kind: Extra, Bucket: fmt.Sprintf("b%02d", n/100), Key: fmt.Sprint(n)})
 	}
 	report(Finding{Kind: Missing, Bucket: "b19", Key: "stuck", Reason: "refused"})
-	p.End(Summary{Buckets: 20, Documents: 2001, Found: 2001, Repaired: 2000}, nil)
+	p.end(Summary{Buckets: 20, Documents: 2001, Found: 4001, Repaired: 2000}, nil)
 
-	if got := strings.Count(out.String(), "/"); got != listedInAll+1 {
+	if got := strings.Count(out.String(), "/"); got != listedOfAGroup+listedOfAKind+1 {
 		t.Errorf("%d documents are listed", got)
 	}
-	for _, want := range []string{"b19/stuck  (left: refused)", "b00: 80 documents not listed  (repaired)", "b19: 100 documents not listed", "2,000 repaired, 1 left."} {
+	for _, want := range []string{"b19/stuck  (left: refused)", "  1,980 more  (repaired)", "b00: 80 documents not listed", "b19: 100 documents not listed", "2,000 repaired, 2,001 left."} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}
@@ -35,15 +36,13 @@ func TestWhatARepairLeavesIsListedHoweverMuchItMends(t *testing.T) {
 
 func TestALogGetsALineOfProgressNowAndThen(t *testing.T) {
 	var log strings.Builder
-	var o Options
-	p := Printer{Err: &log}
-	p.Watch(&o)
+	p := newPrinter(job.Env{Stderr: &log}, Request{})
 	sofar := Summary{Chosen: 3, Buckets: 2, Documents: 5000, Found: 1}
-	o.Progress("early", sofar)
+	p.update("early", sofar)
 	p.loggedAt = time.Now().Add(-logEvery)
-	o.Progress("photos", sofar)
-	o.Progress("again", sofar)
-	if want := "5,000 documents read, 1 difference; 2 of 3 buckets begun, in photos\n"; log.String() != want {
+	p.update("photos", sofar)
+	p.update("again", sofar)
+	if want := "5,000 documents read, 1 difference; 2 of 3 buckets done, in photos\n"; log.String() != want {
 		t.Errorf("got %q, want %q", &log, want)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"mongo-processor/processor"
 )
 
-// readBudget bounds what one side's reading of a batch may hold in memory.
-const readBudget = 24 << 20
+// readBudget bounds what one side's reading of a batch may keep in memory.
+const readBudget = 8 << 20
 
 // target names some versions of one object. Its master is always implied.
 type target struct {
@@ -20,13 +20,13 @@ type target struct {
 	versionIDs []string
 }
 
-// snapshot is what one side holds of a target.
+// snapshot is what one side has of a target.
 type snapshot struct {
 	head
 	versions map[string]document
 }
 
-// reading is a target as both sides hold it.
+// reading is a target as both sides have it.
 type reading struct {
 	target
 	source, stored snapshot
@@ -62,11 +62,11 @@ func (b *bucket) judgeAt(ctx context.Context, o *reading, versionID string) (ver
 // source is at least as new as whatever the stream had applied. It returns
 // sink.ErrTooLarge if they are over the budget, unless that is zero.
 func (r *run) reread(ctx context.Context, b *bucket, targets []target, budget int) ([]*reading, error) {
-	stored, err := r.sink.read(ctx, b.sink, targets, budget, func(document) bool { return true })
+	stored, err := r.sink.read(ctx, b.sink.Bucket, targets, budget, func(document) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	source, err := r.source.read(ctx, b.source, targets, budget, func(d document) bool {
+	source, err := r.source.read(ctx, b.source.Bucket, targets, budget, func(d document) bool {
 		_, err := b.put(d)
 		return !errors.Is(err, object.ErrNoObject) // the pipeline would skip it
 	})
@@ -80,7 +80,7 @@ func (r *run) reread(ctx context.Context, b *bucket, targets []target, budget in
 	return readings, nil
 }
 
-// read returns a snapshot of each target. A nil bucket holds nothing.
+// read returns a snapshot of each target. A nil bucket has nothing.
 func (s side) read(ctx context.Context, b *object.Bucket, targets []target, budget int, counts func(document) bool) ([]snapshot, error) {
 	snapshots := make([]snapshot, len(targets))
 	if b == nil {

@@ -1,27 +1,15 @@
 package verify
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
+	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/sync/semaphore"
 
-	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
-)
-
-const (
-	// pageBytes makes a query's own cost negligible, and keeps the eight pages
-	// that can be in hand at once small.
-	pageBytes = 6 << 20
-	// firstPage is the number of documents asked for before their size is known.
-	firstPage = 100
 )
 
 // page is a run of live documents in key order, or the error that ends a scan.
@@ -40,31 +28,67 @@ type scan struct {
 // stream yields one side's documents by name, each master before its versions.
 type stream []*scan
 
-// stream starts reading. The readers end with ctx, which must outlive the stream's use.
-func (s side) stream(ctx context.Context, readers *sync.WaitGroup, b *object.Bucket, prefix string) stream {
-	starts := []string{b.Format.DocumentID(prefix, master)}
+// scans are the readers of one walk.
+type scans struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	readers sync.WaitGroup
+	// goLarge waits, once, until there is room for the walk to read large pages.
+	goLarge func() error
+	release func()
+}
+
+func newScans(ctx context.Context, largeWalks *semaphore.Weighted) *scans {
+	s := &scans{release: func() {}}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	s.goLarge = sync.OnceValue(func() error {
+		err := largeWalks.Acquire(s.ctx, 1)
+		if err == nil {
+			s.release = func() { largeWalks.Release(1) }
+		}
+		return err
+	})
+	return s
+}
+
+func (s *scans) close() {
+	s.cancel()
+	s.readers.Wait()
+	s.release()
+}
+
+// stream starts reading one side. A nil bucket has no documents.
+func (s *scans) stream(from side, b *object.Bucket, prefix string) (started stream) {
+	if b == nil {
+		return nil
+	}
 	// In v1, the versions are a range of their own.
-	if versions := strings.TrimSuffix(b.Format.DocumentID(prefix, "x"), "\x00x"); versions != starts[0] {
-		starts = append(starts, versions)
-	}
-	var scans stream
-	for _, start := range starts {
+	masters, versions := b.Format.DocumentID(prefix, master), strings.TrimSuffix(b.Format.DocumentID(prefix, "x"), "\x00x")
+	for _, start := range slices.Compact([]string{masters, versions}) {
+		p := &pager{side: from, bucket: b, from: bson.E{Key: "$gte", Value: start}, end: successor(start), limit: smallPage, small: smallPages}
 		pages := make(chan page)
-		scans = append(scans, &scan{pages: pages})
-		readers.Go(func() {
-			defer close(pages)
-			p := pager{side: s, bucket: b, from: bson.E{Key: "$gte", Value: start}, end: successor(start), limit: firstPage}
-			for !p.done {
-				documents, err := p.next(ctx)
-				select {
-				case pages <- page{documents, err}:
-				case <-ctx.Done():
-					return
-				}
-			}
-		})
+		started = append(started, &scan{pages: pages})
+		s.readers.Go(func() { s.read(p, pages) })
 	}
-	return scans
+	return started
+}
+
+func (s *scans) read(p *pager, pages chan<- page) {
+	defer close(pages)
+	for !p.done {
+		if p.small == 0 && s.goLarge() != nil {
+			return
+		}
+		documents, err := p.next(s.ctx)
+		select {
+		case pages <- page{documents, err}:
+		case <-s.ctx.Done():
+			return
+		}
+		if err != nil {
+			return
+		}
+	}
 }
 
 // next returns the next document, or an absent one at the end.
@@ -93,97 +117,4 @@ func (s stream) next(ctx context.Context) (document, error) {
 	d := first.pending[0]
 	first.pending = first.pending[1:]
 	return d, nil
-}
-
-// pager is a scan's place in its range.
-type pager struct {
-	side   side
-	bucket *object.Bucket
-	from   bson.E
-	// end is past the range, or empty if nothing is.
-	end   string
-	limit int
-	done  bool
-}
-
-// next reads a page. Only an empty one ends the range, since MongoDB cuts a reply at 16 MiB.
-func (p *pager) next(ctx context.Context) ([]document, error) {
-	found, err := p.query(ctx)
-	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !isLostCursor(err) && !errors.Is(err, sink.ErrNoAnswer) {
-		found, err = p.query(ctx) // an election must not end a scan of hours
-	}
-	if p.done = err != nil || len(elementsOf(found)) == 0; p.done {
-		return nil, err
-	}
-	documents := make([]document, 0, p.limit)
-	count, last := 0, ""
-	for rest := elementsOf(found); len(rest) > 0; count++ {
-		var item element
-		item, rest = cut(rest)
-		stored := item.value().Value
-		last = rawdoc.Text(get(stored, "_id"))
-		name, versionID, ok := p.bucket.Format.ParseDocumentID(last)
-		if value := get(stored, "value"); ok && isLive(value, versionID) {
-			documents = append(documents, document{name, versionID, value.Value})
-		}
-	}
-	p.from, p.limit = bson.E{Key: "$gt", Value: last}, max(1, pageBytes/(len(found)/count))
-	return documents, nil
-}
-
-// query returns the next documents as a BSON array. It is a plain command, whose
-// reply is ours to keep: a cursor's documents would each have to be copied.
-func (p *pager) query(ctx context.Context) (found []byte, _ error) {
-	bounds := bson.D{p.from}
-	if p.end != "" {
-		bounds = append(bounds, bson.E{Key: "$lt", Value: p.end})
-	}
-	byID := bson.D{{Key: "_id", Value: 1}}
-	find := bson.D{
-		{Key: "find", Value: p.bucket.Name}, {Key: "filter", Value: bson.D{{Key: "_id", Value: bounds}}},
-		{Key: "sort", Value: byID}, {Key: "hint", Value: byID},
-		{Key: "limit", Value: p.limit}, {Key: "batchSize", Value: p.limit}, {Key: "singleBatch", Value: true},
-	}
-	err := attempt(ctx, fmt.Sprintf("read bucket %q on %s", p.bucket.Name, p.side.label), func(ctx context.Context) error {
-		reply, err := p.side.DB.RunCommand(ctx, find).Raw()
-		if err != nil {
-			return err
-		}
-		batch := rawdoc.Member(rawdoc.Get(reply, "cursor"), "firstBatch")
-		if batch.Type != bson.TypeArray {
-			return errors.New("the reply holds no list of documents")
-		}
-		found = batch.Value
-		return nil
-	})
-	return found, err
-}
-
-// How BSON spells the two flags when they are true.
-var deletedFlag, placeholderFlag = []byte("\x08deleted\x00\x01"), []byte("\x08isPHD\x00\x01")
-
-// isLive is Metadata.Live, without parsing a document whose bytes hold neither flag.
-func isLive(value bson.RawValue, versionID string) bool {
-	if value.Type != bson.TypeEmbeddedDocument {
-		return false
-	}
-	if !bytes.Contains(value.Value, deletedFlag) && (versionID != master || !bytes.Contains(value.Value, placeholderFlag)) {
-		return true
-	}
-	m, err := object.NewMetadata(value.Value)
-	return err != nil || m.Live(versionID) != nil
-}
-
-// successor returns the first string after all that start with prefix, or "" if there is none.
-func successor(prefix string) string {
-	for prefix != "" {
-		last, size := utf8.DecodeLastRuneInString(prefix)
-		prefix = prefix[:len(prefix)-size]
-		for next := last + 1; next <= utf8.MaxRune; next++ {
-			if utf8.ValidRune(next) {
-				return prefix + string(next)
-			}
-		}
-	}
-	return ""
 }

@@ -1,7 +1,8 @@
 // Package verify compares a D/R sink with its production database, and repairs it.
 //
-// A walk of both sides in key order finds suspects. Each is read again after a
-// pause, and only a difference that has stood still is reported or repaired.
+// For each bucket, a walk of both sides in key order finds suspects. Each is read
+// again after a pause, and only a difference that has stood still is reported or
+// repaired. Many buckets are under way at once, which hides the distance to the source.
 package verify
 
 import (
@@ -9,11 +10,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
 
-	"mongo-processor/config"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/sink"
+)
+
+// These bound the memory and the load on production.
+const (
+	// bucketsAtOnce are under way. Most of them only wait, for their turn or for their suspects to age.
+	bucketsAtOnce = 1000
+	// walksAtOnce buckets are read in small pages, and largeWalksAtOnce of them in large ones.
+	walksAtOnce      = 16
+	largeWalksAtOnce = 2
+	// checksAtOnce batches of suspects are read again, and repaired.
+	checksAtOnce = 6
 )
 
 // run is one comparison.
@@ -21,35 +36,29 @@ type run struct {
 	Options
 	source, sink side
 	mode         mirroring
-	writer       *batch.Writer
-	// suspects wait for their second reading, oldest first.
-	suspects []suspect
-	// gone holds the buckets that have been reported as missing.
-	gone map[string]bool
+
+	walks, largeWalks, checks *semaphore.Weighted
+	// writers are those of a repair that are not in use.
+	writers chan *batch.Writer
+	// suspects counts those that wait for their next reading, in all buckets.
+	suspects atomic.Int64
+	// explainedMoves is set once the run has said why placements differ.
+	explainedMoves atomic.Bool
+
+	// mu covers the callbacks of Options, and the fields below.
+	mu      sync.Mutex
+	summary Summary
 	// deletes counts the extra documents that the run has set out to delete.
 	deletes int
-	// explainedMoves is set once the run has said why placements differ.
-	explainedMoves bool
-	summary        Summary
 }
 
-// Against connects to the source as account, and runs the comparison with it as o.Source.
-func Against(ctx context.Context, source config.MongoDB, account string, o Options) (_ Summary, err error) {
-	if o.Source, err = sink.Connect(ctx, source, account); errors.Is(err, sink.ErrRefused) {
-		return Summary{}, errors.New("the source: " + strings.Replace(err.Error(), "readWrite role", "read role", 1))
-	} else if err != nil {
-		return Summary{}, fmt.Errorf("the source: %w", err)
+// Compare compares the two sides. With an error, the summary says how far it got.
+func Compare(ctx context.Context, o Options) (Summary, error) {
+	o.writing.Processor = o.Processor
+	r := &run{
+		Options: o, source: side{o.Source, "the source"}, sink: side{o.Sink, "the sink"},
+		walks: semaphore.NewWeighted(walksAtOnce), largeWalks: semaphore.NewWeighted(largeWalksAtOnce), checks: semaphore.NewWeighted(checksAtOnce),
 	}
-	defer o.Source.Close()
-	return Run(ctx, o)
-}
-
-// Run compares the two sides. With an error, the summary says how far it got.
-func Run(ctx context.Context, o Options) (Summary, error) {
-	if err := o.Check(); err != nil {
-		return Summary{}, err
-	}
-	r := &run{Options: o, source: side{o.Source, "the source"}, sink: side{o.Sink, "the sink"}, gone: map[string]bool{}}
 	r.mode, _ = o.Processor.Mode.(mirroring)
 	err := r.compare(ctx)
 	return r.summary, err
@@ -64,24 +73,17 @@ func (r *run) compare(ctx context.Context) error {
 		return err
 	}
 	r.summary.Chosen = len(names)
-	if r.Repair != nil {
-		if r.writer, err = r.Repair(ctx); err != nil {
-			return err
-		}
-		defer r.writer.Close()
-		if err := r.finishEarlierRepairs(ctx); err != nil {
-			return err
-		}
+	if !r.Repair {
+		return r.compareBuckets(ctx, names)
 	}
-	if err := r.compareBuckets(ctx, names); err != nil {
+	defer r.closeWriters()
+	if err := r.openWriters(ctx); err != nil {
 		return err
 	}
-	for len(r.suspects) > 0 {
-		if err := r.confirmOldest(ctx); err != nil {
-			return err
-		}
+	if err := r.finishEarlierRepairs(ctx); err != nil {
+		return err
 	}
-	return nil
+	return r.compareBuckets(ctx, names)
 }
 
 // chooseBuckets returns the source's buckets that the run covers, sorted.
@@ -96,7 +98,7 @@ func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	}
 	if len(r.Buckets) > 0 {
 		if i := slices.IndexFunc(r.Buckets, lacks); i >= 0 {
-			return nil, badRequest("the source (database %q) has no bucket %q", r.Source.DB.Name(), r.Buckets[i])
+			return nil, job.Usagef("the source (database %q) has no bucket %q", r.Source.DB.Name(), r.Buckets[i])
 		}
 		return slices.Compact(slices.Sorted(slices.Values(r.Buckets))), nil
 	}
@@ -106,7 +108,7 @@ func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	}
 	// Two mistyped names would otherwise give two empty databases, and a match.
 	if len(atSource) == 0 {
-		return nil, badRequest("the source (database %q) has no buckets; the path of --source must name production's metadata database", r.Source.DB.Name())
+		return nil, job.Usagef("the source (database %q) has no buckets; the path of --source must name production's metadata database", r.Source.DB.Name())
 	}
 	for _, name := range atSink {
 		if lacks(name) {
@@ -116,88 +118,92 @@ func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	return atSource, nil
 }
 
-// compareBuckets walks each bucket that both sides have. Records are in flight
-// too, by their own route, so one that is absent or differs is read again later.
 func (r *run) compareBuckets(ctx context.Context, names []string) error {
-	var doubtful []string
-	walked := map[string]bool{}
-	err := r.eachBucket(ctx, names, func(b *bucket) error {
-		if b.recordFinding().Kind != "" {
-			doubtful = append(doubtful, b.name)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(bucketsAtOnce)
+	for chunk := range slices.Chunk(names, bucketsAtOnce) {
+		buckets, err := r.readBuckets(ctx, chunk)
+		if err != nil {
+			group.Go(func() error { return err })
+			break
 		}
-		if walked[b.name] = b.sink != nil; b.sink == nil {
-			return nil
+		for _, b := range buckets {
+			group.Go(func() error {
+				err := r.compareBucket(ctx, b)
+				if !errors.Is(err, errBadRecord) {
+					return err
+				}
+				r.count(&r.summary.Unreadable, 1)
+				r.warnf("%v", err)
+				return nil
+			})
 		}
-		return r.walk(ctx, b)
-	})
-	if err != nil || len(doubtful) == 0 {
-		return err
 	}
-	if err := batch.Sleep(ctx, r.Settle); err != nil {
-		return err
-	}
-	return r.eachBucket(ctx, doubtful, func(b *bucket) error {
-		if err := r.reportRecord(b); err != nil || b.sink == nil || walked[b.name] {
-			return err
-		}
-		return r.walk(ctx, b)
-	})
+	return group.Wait()
 }
 
-// eachBucket visits those of the buckets that the source still has, and whose records can be read.
-func (r *run) eachBucket(ctx context.Context, names []string, visit func(*bucket) error) error {
-	for _, name := range names {
-		b, err := r.readBucket(ctx, name)
-		if errors.Is(err, errBadRecord) {
-			r.summary.Unreadable++
-			r.warnf("%v", err)
+// compareBucket compares a bucket's record, and then its objects. It starts again if the bucket goes meanwhile.
+func (r *run) compareBucket(ctx context.Context, b *bucket) (err error) {
+	for err == nil {
+		if b, err = r.compareRecord(ctx, b); err != nil || !b.isOnBothSides() {
+			return err
+		}
+		if err = r.compareObjects(ctx, b); err == nil {
+			r.count(&r.summary.Buckets, 1)
+			return nil
+		}
+		if errors.Is(err, errBucketGone) {
+			b, err = r.readBucket(ctx, b.name)
+		}
+	}
+	return err
+}
+
+// inTurn does work once there is room for it.
+func inTurn(ctx context.Context, room *semaphore.Weighted, work func() error) error {
+	if err := room.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer room.Release(1)
+	return work()
+}
+
+// count adds to a field of the summary.
+func (r *run) count(field *int, n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*field += n
+}
+
+func (r *run) report(findings ...Finding) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range findings {
+		r.summary.Found++
+		if f.Repaired {
+			r.summary.Repaired++
+		}
+		if r.Report == nil {
 			continue
 		}
-		if err == nil && b.source != nil {
-			err = visit(b)
-		}
-		if err != nil {
+		if err := r.Report(f); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// reportRecord reports how the sink's record of a bucket differs, if it does. A repair never writes one.
-func (r *run) reportRecord(b *bucket) error {
-	f := b.recordFinding()
-	if f.Kind == "" || r.gone[b.name] {
-		return nil
-	}
-	r.gone[b.name] = f.Kind == MissingBucket
-	switch {
-	case r.writer == nil:
-	case f.Kind == MissingBucket:
-		f.Reason = "create the bucket on this site, then repair again"
-	default:
-		f.Reason = "a repair does not change a bucket; set it up on this site as production has it"
-	}
-	return r.report(f)
-}
-
-func (r *run) report(f Finding) error {
-	r.summary.Found++
-	if f.Repaired {
-		r.summary.Repaired++
-	}
-	if r.Report == nil {
-		return nil
-	}
-	return r.Report(f)
-}
-
 func (r *run) warnf(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.Warn != nil {
 		r.Warn(fmt.Sprintf(format, args...))
 	}
 }
 
 func (r *run) progress(bucket string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.Progress != nil {
 		r.Progress(bucket, r.summary)
 	}

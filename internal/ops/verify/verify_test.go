@@ -12,6 +12,7 @@ import (
 
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/object"
 )
@@ -93,7 +94,7 @@ func TestDocumentsTooLargeForOneReplyOrOneBatchAreAllRepaired(t *testing.T) {
 	var want []string
 	for n := range 5 {
 		o := photo(fmt.Sprint("large", n), 0)
-		set(s.source, "photos", o.ID(), metadataOf(o).With(text("x-amz-meta-note", strings.Repeat("x", readBudget/4))).BSON())
+		set(s.source, "photos", o.ID(), metadataOf(o).With(text("x-amz-meta-note", strings.Repeat("x", 6<<20))).BSON())
 		want = append(want, "missing "+o.Name+"@0 repaired")
 	}
 	s.expect(s.repairing(Options{}), want...)
@@ -123,7 +124,7 @@ func TestAnEntryInFlightIsNoDifference(t *testing.T) {
 	s := newSites(t, object.V1, object.V1)
 	s.upload(photo("a", 1), photo("lost", 1))
 	s.stream(photo("z", 1).Put())
-	// Progress is first told once the walk has both sides' pages in hand.
+	// Progress is first told when the walk ends.
 	s.expect(Options{Progress: func(string, Summary) { s.stream(photo("a", 1).Put(), photo("z", 1).Delete()) }}, "missing lost@1")
 }
 
@@ -175,7 +176,7 @@ func TestBucketsOnOneSideOnlyAreNamedAndNeverTouched(t *testing.T) {
 func (s *sites) wantRefusal(o Options, part string) {
 	s.t.Helper()
 	_, _, err := s.try(s.t.Context(), o)
-	if _, ok := errors.AsType[*RequestError](err); !ok || !strings.Contains(err.Error(), part) {
+	if _, ok := errors.AsType[job.UsageError](err); !ok || !strings.Contains(err.Error(), part) {
 		s.t.Errorf("got %v, want a refusal with %q", err, part)
 	}
 }

@@ -2,11 +2,10 @@ package verify
 
 import (
 	"context"
-	"sync"
 )
 
-// progressEvery is how many documents pass between two looks at the clock.
-const progressEvery = 2048
+// stopEvery is how many documents pass between two stops of a walk.
+const stopEvery = 2048
 
 // cursor is a stream and its current document.
 type cursor struct {
@@ -32,16 +31,14 @@ func earlier(a, b document) document {
 	return b
 }
 
-// walk reads a bucket on both sides and notes its suspects. Of each object it
-// holds the master and the newest version, however many versions there are.
-func (r *run) walk(ctx context.Context, b *bucket) (err error) {
-	r.summary.Buckets++
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	source := cursor{stream: r.source.stream(reading, &readers, b.source, r.Prefix)}
-	stored := cursor{stream: r.sink.stream(reading, &readers, b.sink, r.Prefix)}
+// walk reads a bucket on both sides and passes on its suspects. Of each object it
+// keeps the master and the newest version, however many versions there are. Now and
+// then, and at its end, it stops to say how many more of the source's documents it has read.
+func (r *run) walk(ctx context.Context, b *bucket, found func(suspect), stop func(documents int) error) (err error) {
+	scans := newScans(ctx, r.largeWalks)
+	defer scans.close()
+	source := cursor{stream: scans.stream(r.source, b.source.Bucket, r.Prefix)}
+	stored := cursor{stream: scans.stream(r.sink, b.sink.Bucket, r.Prefix)}
 	for _, c := range []*cursor{&source, &stored} {
 		if c.current, err = c.stream.next(ctx); err != nil {
 			return err
@@ -49,7 +46,8 @@ func (r *run) walk(ctx context.Context, b *bucket) (err error) {
 	}
 
 	var sourceHead, storedHead head
-	for steps := 0; source.current.exists() || stored.current.exists(); steps++ {
+	documents := 0
+	for steps := 1; source.current.exists() || stored.current.exists(); steps++ {
 		at := earlier(source.current, stored.current)
 		want, err := source.take(ctx, at.name, at.versionID)
 		if err != nil {
@@ -60,12 +58,12 @@ func (r *run) walk(ctx context.Context, b *bucket) (err error) {
 			return err
 		}
 		if want.exists() {
-			r.summary.Documents++
+			documents++
 		}
 		sourceHead.note(want)
 		storedHead.note(have)
 		if at.versionID != master && b.judge(want, have).differs() {
-			r.suspect(b, at.name, at.versionID, versionMarks(want, have))
+			found(suspect{name: at.name, versionID: at.versionID, seen: versionMarks(want, have)})
 		}
 		if source.current.name != at.name && stored.current.name != at.name {
 			v, err := b.judgeMaster(ctx, sourceHead, storedHead)
@@ -73,18 +71,18 @@ func (r *run) walk(ctx context.Context, b *bucket) (err error) {
 				return err
 			}
 			if v.differs() {
-				r.suspect(b, at.name, master, masterMarks(sourceHead, storedHead))
+				found(suspect{name: at.name, versionID: master, seen: masterMarks(sourceHead, storedHead)})
 			}
 			sourceHead, storedHead = head{}, head{}
 		}
-		if steps%progressEvery == 0 {
-			r.progress(b.name)
-			if err := r.confirmDue(ctx); err != nil {
+		if steps%stopEvery == 0 {
+			if err := stop(documents); err != nil {
 				return err
 			}
+			documents = 0
 		}
 	}
-	return nil
+	return stop(documents)
 }
 
 // note takes in an object's next document.
