@@ -15,40 +15,54 @@ import (
 
 // Replay makes the write in db as CloudServer did, so with the same change event.
 func (w Write) Replay(ctx context.Context, db *mongo.Database) error {
-	collection, filter := db.Collection(w.Collection), bson.D{{Key: "_id", Value: w.ID}}
-	var err error
-	switch w.Op {
-	case Create:
-		err = db.CreateCollection(ctx, w.Collection)
-	case Drop:
-		err = collection.Drop(ctx)
-	case Insert:
-		_, err = collection.InsertOne(ctx, w.Document)
-	case Replace:
-		_, err = collection.ReplaceOne(ctx, filter, w.Document)
-	case Update:
-		_, err = collection.UpdateOne(ctx, filter, bson.D{{Key: "$set", Value: w.Set}})
-	case Delete:
-		_, err = collection.DeleteOne(ctx, filter)
-	}
-	if err != nil {
-		return fmt.Errorf("step %s: %s %q in %s: %w", w.Step, w.Op, w.ID, w.Collection, err)
-	}
-	return nil
+	return Trace{Writes: []Write{w}}.Replay(ctx, db)
 }
 
-// Replay makes all of the trace's writes in db.
+// Replay makes all of the trace's writes in db, in order. Those in a row to one collection share a request.
 func (t Trace) Replay(ctx context.Context, db *mongo.Database) error {
-	for _, w := range t.Writes {
-		if err := w.Replay(ctx, db); err != nil {
-			return err
+	var row []mongo.WriteModel
+	for i, w := range t.Writes {
+		var err error
+		switch w.Op {
+		case Create:
+			err = db.CreateCollection(ctx, w.Collection)
+		case Drop:
+			err = db.Collection(w.Collection).Drop(ctx)
+		default:
+			row = append(row, w.model())
+			if rest := t.Writes[i+1:]; len(rest) == 0 || rest[0].Collection != w.Collection || rest[0].ID == "" {
+				_, err = db.Collection(w.Collection).BulkWrite(ctx, row)
+				row = nil
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("step %s: %s %q in %s: %w", w.Step, w.Op, w.ID, w.Collection, err)
 		}
 	}
 	return nil
 }
 
+func (w Write) model() mongo.WriteModel {
+	filter := bson.D{{Key: "_id", Value: w.ID}}
+	switch w.Op {
+	case Insert:
+		return mongo.NewInsertOneModel().SetDocument(w.Document)
+	case Replace:
+		return mongo.NewReplaceOneModel().SetFilter(filter).SetReplacement(w.Document)
+	case Update:
+		return mongo.NewUpdateOneModel().SetFilter(filter).SetUpdate(bson.D{{Key: "$set", Value: w.Set}})
+	default:
+		return mongo.NewDeleteOneModel().SetFilter(filter)
+	}
+}
+
 // Database is a database in memory: its documents by collection and _id.
 type Database map[string]map[string]bson.Raw
+
+// format is the key format in a bucket's record, if it has one.
+func (db Database) format(bucket string) object.KeyFormat {
+	return object.KeyFormat(rawdoc.Text(rawdoc.Get(db[metastore][bucket], "vFormat")))
+}
 
 // Apply makes the write in memory.
 func (db Database) Apply(w Write) {

@@ -1,5 +1,6 @@
 // Package traces holds recordings of the writes that CloudServer makes to
-// MongoDB, and plays them back: to a database, in memory, or as entries.
+// MongoDB, and plays them back: to a database, in memory, or as entries. It
+// also makes up more of the same, and compares a mirror with what they leave.
 package traces
 
 import (
@@ -26,6 +27,9 @@ const (
 	metastore   = "__metastore"
 	usersBucket = "__usersbucket"
 	usersRecord = "users..bucket"
+
+	shadowPrefix  = "mpuShadowBucket"
+	lineSeparator = "..|.."
 )
 
 // Trace is the writes of one series of S3 calls, starting from an empty database.
@@ -62,6 +66,35 @@ type Write struct {
 	Document bson.Raw `bson:"document"`
 	// Format is the key format in the collection's bucket record, if it has one.
 	Format object.KeyFormat `bson:"-"`
+
+	// late is set on what comes after a Cut.
+	late bool
+}
+
+// Object returns the name of the object that the write is to, if it is to one.
+func (w Write) Object() (name string, ok bool) {
+	if w.ID == "" || w.Format == "" || !ifCarried(w.Collection, true) {
+		return "", false
+	}
+	name, _, ok = w.Format.ParseDocumentID(w.ID)
+	return name, ok
+}
+
+// Bucket returns the bucket that the write is about.
+func (w Write) Bucket() string {
+	switch w.Collection {
+	case metastore:
+		return w.ID
+	case usersBucket:
+		_, bucket, _ := strings.Cut(w.ID, lineSeparator)
+		return bucket
+	}
+	return w.Collection
+}
+
+// lineID is the _id, in __usersbucket, of the bucket that has this record.
+func lineID(record bson.Raw) string {
+	return rawdoc.Text(record.Lookup("value", "owner")) + lineSeparator + rawdoc.Text(record.Lookup("_id"))
 }
 
 // Names lists the traces in alphabetical order.
@@ -106,7 +139,7 @@ func Named(name string) Trace {
 				w.Document = withField(w.Document, string(path), value)
 			}
 		}
-		w.Format = object.KeyFormat(rawdoc.Text(rawdoc.Get(db[metastore][w.Collection], "vFormat")))
+		w.Format = db.format(w.Collection)
 		db.Apply(w)
 		trace.Writes = append(trace.Writes, w)
 	}
