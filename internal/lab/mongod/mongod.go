@@ -28,6 +28,7 @@ const (
 	ThreeNodes                        // a replica set of three members
 	Sharded                           // mongos, a config server and one shard
 	ShardedTwoRouters                 // the same with a second mongos
+	TwoShards                         // mongos, a config server, a shard of three members and a shard of one
 )
 
 const (
@@ -45,7 +46,7 @@ type Options struct {
 	TestCommands bool      // allow fail points
 	Auth         bool      // require authentication; URI then logs in as root
 	TLS          *TLSFiles // require TLS
-	Args         []string  // more arguments for each mongod that holds data
+	Args         []string  // more arguments for each mongod
 }
 
 // TLSFiles are PEM files. Server and Client each hold a certificate and its key.
@@ -63,7 +64,7 @@ type Cluster struct {
 	key          string // the servers' shared secret, with Auth
 	rootPassword string
 
-	members []*Node
+	shards  [][]*Node // without sharding, the one set of members
 	routers []*Node
 
 	mu    sync.Mutex
@@ -109,7 +110,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	if len(c.routers) > 0 {
-		return c.addShard(ctx)
+		return c.addShards(ctx)
 	}
 	return nil
 }
@@ -127,8 +128,11 @@ func (c *Cluster) Stop() error {
 	return nil
 }
 
-// Members are the servers that hold the data: in a sharded cluster, the shard's.
-func (c *Cluster) Members() []*Node { return c.members }
+// Members are the servers that hold the data: in a sharded cluster, the first shard's.
+func (c *Cluster) Members() []*Node { return c.shards[0] }
+
+// Shards are the members of each shard. The first is named "shard0".
+func (c *Cluster) Shards() [][]*Node { return c.shards }
 
 // Routers are the mongos servers, if any.
 func (c *Cluster) Routers() []*Node { return c.routers }
@@ -138,7 +142,7 @@ func (c *Cluster) Endpoints() []*Node {
 	if len(c.routers) > 0 {
 		return c.routers
 	}
-	return c.members
+	return c.Members()
 }
 
 // ReplicaSet is the name that clients give, or empty for a standalone or sharded cluster.

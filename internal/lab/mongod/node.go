@@ -65,6 +65,9 @@ func (n *Node) Kill() {
 	}
 }
 
+// Signal sends a signal to the running node, such as one that freezes or thaws it.
+func (n *Node) Signal(signal os.Signal) error { return n.process.Load().Signal(signal) }
+
 // Stop shuts the node down cleanly. Its data stays.
 func (n *Node) Stop(ctx context.Context) error {
 	process := n.process.Load()

@@ -18,17 +18,20 @@ const (
 )
 
 func (c *Cluster) startTopology(ctx context.Context) (err error) {
+	c.shards = make([][]*Node, 1)
 	switch c.options.Topology {
 	case Standalone:
-		c.members, err = c.startNodes(ctx, 1, c.mongod, "standalone", c.options.Args)
+		c.shards[0], err = c.startNodes(ctx, 1, c.mongod, "standalone", c.options.Args)
 	case OneNode:
-		c.members, err = c.startReplicaSet(ctx, 1, replicaSetName, c.options.Args)
+		c.shards[0], err = c.startReplicaSet(ctx, 1, replicaSetName, c.options.Args)
 	case ThreeNodes:
-		c.members, err = c.startReplicaSet(ctx, 3, replicaSetName, c.options.Args)
+		c.shards[0], err = c.startReplicaSet(ctx, 3, replicaSetName, c.options.Args)
 	case Sharded:
-		err = c.startSharded(ctx, 1)
+		err = c.startSharded(ctx, 1, 1)
 	case ShardedTwoRouters:
-		err = c.startSharded(ctx, 2)
+		err = c.startSharded(ctx, 2, 1)
+	case TwoShards:
+		err = c.startSharded(ctx, 1, 3, 1)
 	default:
 		err = fmt.Errorf("unknown topology %d", c.options.Topology)
 	}
@@ -96,18 +99,21 @@ func checkFormed(ctx context.Context, nodes []*Node) error {
 	return errNoPrimary
 }
 
-func (c *Cluster) startSharded(ctx context.Context, routers int) error {
+func (c *Cluster) startSharded(ctx context.Context, routers int, shardSizes ...int) error {
 	mongos, err := findMongos(c.mongod)
 	if err != nil {
 		return err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		c.members, err = c.startReplicaSet(groupCtx, 1, "shard0", slices.Concat(c.options.Args, []string{"--shardsvr"}))
-		return err
-	})
+	c.shards = make([][]*Node, len(shardSizes))
+	for i, size := range shardSizes {
+		group.Go(func() (err error) {
+			c.shards[i], err = c.startReplicaSet(groupCtx, size, fmt.Sprint("shard", i), slices.Concat(c.options.Args, []string{"--shardsvr"}))
+			return err
+		})
+	}
 	group.Go(func() error {
-		config, err := c.startReplicaSet(groupCtx, 1, "config", []string{"--configsvr"})
+		config, err := c.startReplicaSet(groupCtx, 1, "config", slices.Concat(c.options.Args, []string{"--configsvr"}))
 		if err != nil {
 			return err
 		}
@@ -117,9 +123,11 @@ func (c *Cluster) startSharded(ctx context.Context, routers int) error {
 	return group.Wait()
 }
 
-func (c *Cluster) addShard(ctx context.Context) error {
-	if _, err := c.routers[0].Command(ctx, bson.D{{Key: "addShard", Value: "shard0/" + addresses(c.members)}}); err != nil {
-		return fmt.Errorf("add the shard: %w", err)
+func (c *Cluster) addShards(ctx context.Context) error {
+	for i, members := range c.shards {
+		if _, err := c.routers[0].Command(ctx, bson.D{{Key: "addShard", Value: fmt.Sprintf("shard%d/%s", i, addresses(members))}}); err != nil {
+			return fmt.Errorf("add shard %d: %w", i, err)
+		}
 	}
 	return nil
 }
@@ -128,7 +136,7 @@ func (c *Cluster) addShard(ctx context.Context) error {
 func (c *Cluster) Primary(ctx context.Context) (*Node, error) {
 	var primary *Node
 	err := poll(ctx, func() error {
-		for _, node := range c.members {
+		for _, node := range c.Members() {
 			if state, err := node.hello(ctx); err == nil && state.Primary {
 				primary = node
 				return nil

@@ -138,6 +138,12 @@ func Dedicated(t testing.TB, opts mongod.Options) *Database {
 	return d
 }
 
+// Sibling returns another database on the same cluster.
+func (d *Database) Sibling(t testing.TB) *Database {
+	t.Helper()
+	return d.server.newDatabase(t)
+}
+
 // URIVia is URI changed to reach only the given address, such as a Proxy's or
 // one router's, and not to discover any other.
 func (d *Database) URIVia(t testing.TB, addr string) string {
