@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +26,7 @@ type caseGroup struct {
 	Mode      string
 	Locations locations.Set
 	Sites     map[string]string
+	KeepACL   bool
 }
 
 func TestEveryCasePassesThroughKafkaIntoMongoDB(t *testing.T) {
@@ -34,7 +36,7 @@ func TestEveryCasePassesThroughKafkaIntoMongoDB(t *testing.T) {
 	}
 	groups := map[string][]*conformance.Case{}
 	for _, c := range all {
-		key, err := json.Marshal(caseGroup{c.Mode, c.Locations, c.Sites})
+		key, err := json.Marshal(caseGroup{c.Mode, c.Locations, c.Sites, c.KeepACL})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -86,7 +88,7 @@ func runCasesThroughKafka(t *testing.T, cases []*conformance.Case) {
 	p := testenv.Command{
 		Args: []string{"run", "--until-caught-up", "--mode", cases[0].Mode, "--locations", locationsFile,
 			"--brokers", strings.Join(topic.Brokers, ","), "--topic", topic.Name, "--group", topic.Group, "--mongodb", db.URI},
-		Env: []string{`BACKBEAT_CONFIG_OVERRIDES={"extensions":{"replication":{"destination":{"bootstrapList":` + string(marshal(t, sites)) + `}}}}`},
+		Env: []string{`BACKBEAT_CONFIG_OVERRIDES={"extensions":{"mongoProcessor":{"dr":{"keepACL":` + strconv.FormatBool(cases[0].KeepACL) + `}},"replication":{"destination":{"bootstrapList":` + string(marshal(t, sites)) + `}}}}`},
 	}.Start(t)
 	if status := p.Wait(time.Minute); status != 0 {
 		t.Fatalf("exit status %d:\n%s", status, p.Output())

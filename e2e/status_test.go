@@ -11,11 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/ops/status"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 	"mongo-processor/object"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/worker/position"
 )
 
 func TestACompactedTopicIsWarnedOf(t *testing.T) {

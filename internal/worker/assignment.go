@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 const (
@@ -47,7 +47,7 @@ type assignment struct {
 }
 
 func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Checkpoint) *assignment {
-	a := &assignment{member: m, topicID: topic.ID, queue: newQueue(checkpoints, m.cfg.Batch), moved: make(chan struct{}, 1)}
+	a := &assignment{member: m, topicID: topic.ID, queue: newQueue(checkpoints, m.cfg.Batch, m.batchOptions.Processor), moved: make(chan struct{}, 1)}
 	a.queue.noteEnds(topic.Logs, time.Now())
 	a.refused = map[string]*batch.Item{}
 	a.working, a.abandon = context.WithCancel(context.WithoutCancel(m.ctx))

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/worker/position"
 )
 
 // caughtUpPoll is how often a worker's own progress is looked at, which costs no I/O.
@@ -87,7 +87,7 @@ func (w *Worker) awaitAnswers(ctx context.Context) error {
 	for now := time.Now(); w.relay != nil; {
 		var unsent bool
 		err := w.read(ctx, func(ctx context.Context) (err error) {
-			unsent, err = feedback.NewOutbox(w.sink).HasOlder(ctx, w.cfg.Topic, now)
+			unsent, err = outbox.New(w.sink).HasOlder(ctx, w.cfg.Topic, now)
 			return err
 		})
 		if err == nil && !unsent {

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 // claimWithin ends a claim that is stuck behind a lock, so that it frees the lock again.

@@ -11,11 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
-	"mongo-processor/internal/kafka/sitemetrics"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
+	"mongo-processor/internal/worker/relay"
+	"mongo-processor/internal/worker/sitemetrics"
 )
 
 const (
@@ -108,7 +109,7 @@ func (w *Worker) connectProducer(clients context.Context) error {
 	// Closing is what fails the records that are still in flight.
 	context.AfterFunc(clients, producer.Close)
 	if w.cfg.FeedbackTopic != "" {
-		w.relay = feedback.NewRelay(feedback.NewOutbox(w.sink), producer, w.cfg.Topic, w.cfg.FeedbackTopic, int(w.cfg.Kafka.MaxRequestSize), w.log)
+		w.relay = relay.New(outbox.New(w.sink), producer, w.cfg.Topic, w.cfg.FeedbackTopic, int(w.cfg.Kafka.MaxRequestSize), w.log)
 	}
 	if w.cfg.MetricsTopic != "" {
 		w.sites = sitemetrics.New(producer, w.cfg.MetricsTopic, w.log)

@@ -202,8 +202,8 @@ func (j *job) batch(items []*batch.Item) batch.Batch {
 	for _, s := range j.shares {
 		advance := sink.Advance{From: &s.from, To: s.from.Position}
 		for _, r := range s.records {
-			advance.To.Next, advance.To.LeaderEpoch = r.Record.Offset+1, r.Record.LeaderEpoch
-			if !r.Record.Attrs.IsControl() {
+			advance.To.Next, advance.To.LeaderEpoch = r.Record.Offset+1, r.leaderEpoch
+			if !r.control {
 				b.Items, advance.To.RecordTime = append(b.Items, &r.Item), r.sent()
 			}
 		}

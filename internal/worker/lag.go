@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/worker/position"
 )
 
 // backlog is what a worker's partitions hold that is not applied yet.

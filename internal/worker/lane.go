@@ -94,7 +94,7 @@ func (l *lane) readWaiting(j *job) (items []*batch.Item, err error) {
 	for _, entry := range entries {
 		item := l.refused[entry.ID]
 		if item == nil {
-			item = batch.Retry(entry, entry.Value)
+			item = batch.Retry(l.batchOptions.Processor, entry, entry.Value)
 		}
 		items = append(items, item)
 	}

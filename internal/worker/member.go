@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 	"mongo-processor/processor"
 )
 
@@ -21,8 +21,9 @@ const refillTime = 250 * time.Millisecond
 // queue holds the records that have been fetched and not yet committed, and
 // hands them to the lanes. It does no I/O.
 type queue struct {
-	limits config.Batch
-	seed   maphash.Seed
+	limits    config.Batch
+	processor *processor.Processor
+	seed      maphash.Seed
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -62,10 +63,13 @@ type record struct {
 	// object is a hash of the bucket and the name, or 0 if the record names none.
 	object uint64
 	pulled time.Time
+	// control marks the end of a Kafka transaction, which is no entry.
+	control     bool
+	leaderEpoch int32
 }
 
-func newQueue(checkpoints []*sink.Checkpoint, limits config.Batch) *queue {
-	q := &queue{limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, size: batch.NewSize(limits.MaxEntries), buckets: map[string]int{}}
+func newQueue(checkpoints []*sink.Checkpoint, limits config.Batch, p *processor.Processor) *queue {
+	q := &queue{processor: p, limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, size: batch.NewSize(limits.MaxEntries), buckets: map[string]int{}}
 	q.changed.L = &q.mu
 	q.refilled = time.AfterFunc(refillTime, func() { q.update(func() { q.refilling = false }) })
 	q.drain.wanted = true // entries may have waited since before this assignment
@@ -122,15 +126,15 @@ func (q *queue) add(id int32, fetched []*kgo.Record) (entries int) {
 	}
 	records, now := make([]*record, len(fetched)), time.Now()
 	for i, kafkaRecord := range fetched {
-		r := &record{Item: batch.Item{Record: kafkaRecord}, pulled: now}
-		if !kafkaRecord.Attrs.IsControl() {
-			r.Step = processor.Read(kafkaRecord.Value)
+		r := &record{pulled: now, control: kafkaRecord.Attrs.IsControl(), leaderEpoch: kafkaRecord.LeaderEpoch}
+		if !r.control {
+			r.Item = *batch.Read(q.processor, kafkaRecord.Value)
 			if address := r.Step.Address(); address.Name != "" {
 				r.object = maphash.Comparable(q.seed, sink.Object{Bucket: address.Bucket, Name: address.Name})
 			}
 			entries++
 		}
-		records[i] = r
+		r.Record, records[i] = originOf(kafkaRecord), r
 	}
 	q.update(func() {
 		p, last := q.partitions[id], fetched[len(fetched)-1]
@@ -166,10 +170,10 @@ func (r *record) size() int { return len(r.Record.Key) + len(r.Record.Value) }
 
 // sent is the record's time, or when it was pulled if its producer gave none.
 func (r *record) sent() time.Time {
-	if r.Record.Timestamp.Unix() <= 0 {
+	if r.Record.Time.Unix() <= 0 {
 		return r.pulled
 	}
-	return r.Record.Timestamp
+	return r.Record.Time
 }
 
 func (q *queue) owns(id int32) bool { return q.partitions[id] != nil }

@@ -12,10 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
+	"mongo-processor/processor"
 )
 
 // testQueue has two partitions, and has made its first drain.
@@ -25,7 +26,7 @@ type testQueue struct {
 }
 
 func newTestQueue(t *testing.T, maxEntries, maxBytes int) testQueue {
-	q := testQueue{newQueue([]*sink.Checkpoint{{Partition: 0}, {Partition: 1}}, config.Batch{MaxEntries: maxEntries, MaxBytes: maxBytes}), t}
+	q := testQueue{newQueue([]*sink.Checkpoint{{Partition: 0}, {Partition: 1}}, config.Batch{MaxEntries: maxEntries, MaxBytes: maxBytes}, &processor.Processor{}), t}
 	first := q.next()
 	if first == nil || !first.drains {
 		t.Fatal("a new queue does not look for waiting entries")

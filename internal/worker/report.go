@@ -21,7 +21,7 @@ func (l *lane) report(j *job, b batch.Batch, applied batch.Applied, took time.Du
 	now, next := time.Now(), 0
 	for _, s := range j.shares {
 		for _, r := range s.records {
-			if r.Record.Attrs.IsControl() {
+			if r.control {
 				continue
 			}
 			if result := &applied.Results[next]; waitsForBucket(result) {

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 const (
@@ -115,7 +115,7 @@ func (w *Worker) checkOwnership(ctx context.Context) error {
 
 func (w *Worker) count(ctx context.Context) error {
 	if w.relay != nil {
-		unsent, err := feedback.NewOutbox(w.sink).Count(ctx, w.cfg.Topic)
+		unsent, err := outbox.New(w.sink).Count(ctx, w.cfg.Topic)
 		if err != nil {
 			return err
 		}

@@ -17,14 +17,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/kafka/position"
-	"mongo-processor/internal/kafka/sitemetrics"
 	"mongo-processor/internal/observe/logging"
 	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/breaker"
+	"mongo-processor/internal/worker/position"
+	"mongo-processor/internal/worker/relay"
+	"mongo-processor/internal/worker/sitemetrics"
 )
 
 // rejoinPause keeps two workers that fence each other from spinning.
@@ -59,7 +59,7 @@ type Worker struct {
 	writers []*batch.Writer
 	initial position.Topic
 	// relay and sites are nil when their topics are not configured.
-	relay    *feedback.Relay
+	relay    *relay.Relay
 	sites    *sitemetrics.Publisher
 	relaying sync.Mutex
 

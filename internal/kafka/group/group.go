@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 )
 
@@ -97,8 +96,8 @@ func (e *BusyError) Error() string {
 
 // Patience is the wait to give RequireEmpty: some seconds if the sink has a
 // hold, which makes workers leave, and none otherwise.
-func Patience(hold *sink.Hold) time.Duration {
-	if hold == nil {
+func Patience(held bool) time.Duration {
+	if !held {
 		return 0
 	}
 	return leaveWithin

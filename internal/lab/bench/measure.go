@@ -33,7 +33,8 @@ func readyMade(ctx context.Context, b *backlog, modeName string) (map[string][]b
 	}
 	documents := map[string][]bson.Raw{}
 	for _, e := range b.entries {
-		results, err := (&processor.Processor{Mode: chosen}).Process(ctx, &empty, []processor.Step{processor.Read(e.value(modeName))})
+		pipeline := &processor.Processor{Mode: chosen}
+		results, err := pipeline.Process(ctx, &empty, []processor.Step{pipeline.Read(e.value(modeName))})
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/store/memory"
 	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/stream"
 	"mongo-processor/mode"
 	"mongo-processor/object"
 	"mongo-processor/processor"
@@ -51,12 +52,12 @@ func (s *memorySite) catchUp(ctx context.Context) error {
 		records = fetches.Records()
 	}
 	for _, record := range records {
-		results, err := s.sink.Apply(ctx, &s.pipeline, []processor.Step{processor.Read(record.Value)})
+		results, err := s.sink.Apply(ctx, &s.pipeline, []processor.Step{s.pipeline.Read(record.Value)})
 		if err != nil {
 			return err
 		}
 		if results[0].Outcome == processor.Parked {
-			s.entries = append(s.entries, parked.New(record, results[0], record.Offset))
+			s.entries = append(s.entries, parked.New(&stream.Record{Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Time: record.Timestamp, Value: record.Value}, results[0], record.Offset))
 		}
 	}
 	return nil

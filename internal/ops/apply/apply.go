@@ -32,9 +32,10 @@ func To(writer *batch.Writer) func(context.Context, []processor.Step) ([]process
 
 // Job is one file to apply.
 type Job struct {
-	Input  io.Reader
-	Batch  config.Batch
-	Target job.Target
+	Input     io.Reader
+	Processor *processor.Processor
+	Batch     config.Batch
+	Target    job.Target
 	// Done hears of each batch once the target has taken it. lines parallel the results.
 	Done func(lines []int, results []processor.Result, soFar Tally) error
 }
@@ -71,7 +72,7 @@ func (j Job) Run(ctx context.Context) (Tally, error) {
 	defer abandon()
 
 	tally := Tally{Outcomes: map[processor.Outcome]int{}}
-	for next := range readBatches(reading, j.Input, j.Batch) {
+	for next := range j.readBatches(reading) {
 		if ctx.Err() != nil {
 			break
 		}

@@ -23,7 +23,8 @@ func writeAll(_ context.Context, items []*batch.Item) ([]processor.Result, error
 
 func newJob(input io.Reader, target job.Target) apply.Job {
 	return apply.Job{
-		Input: input, Batch: config.Batch{MaxEntries: 3, MaxBytes: 20}, Target: target,
+		Processor: &processor.Processor{},
+		Input:     input, Batch: config.Batch{MaxEntries: 3, MaxBytes: 20}, Target: target,
 		Done: func([]int, []processor.Result, apply.Tally) error { return nil },
 	}
 }

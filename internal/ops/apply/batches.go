@@ -2,10 +2,8 @@ package apply
 
 import (
 	"context"
-	"io"
 	"time"
 
-	"mongo-processor/config"
 	"mongo-processor/internal/jsonlines"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/object"
@@ -32,16 +30,16 @@ type decoded struct {
 }
 
 // readBatches stays at most one batch ahead of its receiver. It closes the channel once ctx ends.
-func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-chan chunk {
+func (j Job) readBatches(ctx context.Context) <-chan chunk {
 	lines, batches := make(chan decoded), make(chan chunk)
-	go decodeLines(ctx, input, lines)
+	go j.decodeLines(ctx, lines)
 	go func() {
 		defer close(batches)
 		var next chunk
 		var lingered <-chan time.Time
 		for isDue := false; ; {
 			fill, hand := lines, batches
-			if next.end != nil || len(next.items) >= batch.Fitting(limits.MaxEntries, 0) || next.bytes >= limits.MaxBytes {
+			if next.end != nil || len(next.items) >= batch.Fitting(j.Batch.MaxEntries, 0) || next.bytes >= j.Batch.MaxBytes {
 				fill = nil
 			} else if !isDue {
 				hand = nil
@@ -67,15 +65,15 @@ func readBatches(ctx context.Context, input io.Reader, limits config.Batch) <-ch
 }
 
 // decodeLines has a goroutine to itself, since a read of a pipe cannot be interrupted.
-func decodeLines(ctx context.Context, input io.Reader, lines chan<- decoded) {
-	reader := jsonlines.NewReader(input, object.MaxEntrySize)
+func (j Job) decodeLines(ctx context.Context, lines chan<- decoded) {
+	reader := jsonlines.NewReader(j.Input, object.MaxEntrySize)
 	for {
 		line, err := reader.Next()
 		d := decoded{line: line.Number, bytes: len(line.Value), end: err}
 		if line.Err != nil {
 			d.item = &batch.Item{Step: processor.Step{}.Park(line.Err)}
 		} else if err == nil {
-			d.item = &batch.Item{Step: processor.Read(line.Value)}
+			d.item = batch.Read(j.Processor, line.Value)
 		}
 		select {
 		case lines <- d:

@@ -49,7 +49,7 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	}
 
 	out := printer{env: env, progress: terminal.NewProgress(env.Stderr), dryRun: request.DryRun}
-	tally, err := Job{Input: input, Batch: site.Config.Batch, Target: target, Done: out.batch}.Run(ctx)
+	tally, err := Job{Input: input, Processor: options.Processor, Batch: site.Config.Batch, Target: target, Done: out.batch}.Run(ctx)
 	if errors.Is(err, jsonlines.ErrOtherFormat) {
 		return job.Usagef("%w", err)
 	}

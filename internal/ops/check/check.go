@@ -9,10 +9,10 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/worker/position"
 )
 
 // Run prints the settings as resolved. With connect it also tries both ends, and its error joins their faults.

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 // Apply makes the moves. The group comes first: Kafka refuses the commit if a

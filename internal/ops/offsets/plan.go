@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/worker/position"
 )
 
 const answerWithin = 10 * time.Second

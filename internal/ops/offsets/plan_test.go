@@ -11,9 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"mongo-processor/internal/kafka/position"
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 var now = time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC)

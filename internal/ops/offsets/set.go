@@ -34,7 +34,7 @@ func Set(ctx context.Context, env job.Env, args []string, apply bool) error {
 	}
 	var wait time.Duration
 	if apply {
-		wait = group.Patience(hold)
+		wait = group.Patience(hold != nil)
 	}
 	// Before the plan, so that it starts from the workers' last word.
 	err = requireNoWorker(ctx, site, wait)

@@ -59,7 +59,7 @@ func awaitLeavers(ctx context.Context, env job.Env, hold *sink.Hold) {
 	if err == nil {
 		defer client.Close()
 		if _, err = kafka.Topic(ctx, client, cfg.Topic); err == nil || errors.Is(err, kafka.ErrNoTopic) {
-			err = group.RequireEmpty(ctx, client, group.Patience(hold), cfg.GroupID)
+			err = group.RequireEmpty(ctx, client, group.Patience(hold != nil), cfg.GroupID)
 		}
 	}
 	switch _, busy := errors.AsType[*group.BusyError](err); {

@@ -35,7 +35,7 @@ func (r *replay) judge(entry *parked.Entry) *attempt {
 	if corrected {
 		value = r.value
 	}
-	a := &attempt{item: batch.Retry(entry, append([]byte{}, value...))} // never nil, which would be skipped as a null value
+	a := &attempt{item: batch.Retry(r.pipeline, entry, append([]byte{}, value...))} // never nil, which would be skipped as a null value
 	switch err := a.item.Step.Err(); {
 	case entry.State == parked.Superseded:
 		a.decline("a later entry has reached this object, and a replay would undo it")

@@ -8,7 +8,7 @@ import (
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/triage"
 	"mongo-processor/internal/store/batch"
-	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/preview"
 	"mongo-processor/internal/store/sink"
@@ -124,7 +124,7 @@ func (r *replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
 		return nil
 	}
 	r.hasOutbox = true
-	return r.sink.Ask(ctx, feedback.NewOutbox(r.sink).SetUp)
+	return r.sink.Ask(ctx, outbox.New(r.sink).SetUp)
 }
 
 func (r *replay) describe(entry *parked.Entry, result processor.Result) *Result {

@@ -74,7 +74,7 @@ func (l *Lookout) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
 	case l.Kafka == nil:
 		return nil
 	}
-	err = group.RequireEmpty(ctx, l.Kafka, group.Patience(hold), append(groups, l.Group)...)
+	err = group.RequireEmpty(ctx, l.Kafka, group.Patience(hold != nil), append(groups, l.Group)...)
 	if _, busy := errors.AsType[*group.BusyError](err); err == nil || busy || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}

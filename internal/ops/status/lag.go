@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/worker/position"
 )
 
 const (

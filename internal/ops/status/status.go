@@ -11,11 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mongo-processor/internal/kafka/group"
-	"mongo-processor/internal/kafka/position"
-	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/position"
 )
 
 // Read reports on a topic. Only the sink can fail it: what Kafka does not
@@ -147,7 +147,7 @@ func (r *Report) readSink(ctx context.Context, s *sink.Sink) (err error) {
 			return err
 		}
 	}
-	if r.Outbox, err = feedback.NewOutbox(s).Count(ctx, r.Topic); err != nil {
+	if r.Outbox, err = outbox.New(s).Count(ctx, r.Topic); err != nil {
 		return err
 	}
 	control, err := s.Control(ctx)

@@ -4,10 +4,14 @@
 package batch
 
 import (
-	"github.com/twmb/franz-go/pkg/kgo"
+	"errors"
 
+	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
+	"mongo-processor/internal/wire"
+	"mongo-processor/object"
 	"mongo-processor/processor"
 )
 
@@ -16,9 +20,13 @@ type Item struct {
 	Step processor.Step
 	// Record is the Kafka record behind the step. Without one, a step that is
 	// parked is only reported: nothing is stored for it.
-	Record *kgo.Record
+	Record *stream.Record
 	// Parked is the entry that the step tries again. It leaves the store if it applies.
 	Parked *parked.Entry
+	// Bucket is set for a bucket entry, which must be the only item of its batch.
+	Bucket *buckets.Change
+	// Heartbeat is set for a heartbeat. Its step is skipped.
+	Heartbeat *wire.Entry
 
 	// suspect marks one of several steps of which MongoDB refused one.
 	suspect bool
@@ -35,9 +43,38 @@ func Settling(objects []sink.Object) []*Item {
 	return items
 }
 
+// Read returns the item for a record's value; nil is a null value.
+func Read(p *processor.Processor, value []byte) *Item {
+	item := &Item{Step: p.Read(value)}
+	if !errors.Is(item.Step.Err(), object.ErrNoObject) {
+		return item
+	}
+	follower, ok := p.Mode.(interface{ FollowsBuckets() bool })
+	switch entry, err := wire.Parse(value); {
+	case entry == nil:
+	case entry.Type == wire.Heartbeat:
+		if err == nil {
+			item.Heartbeat = entry
+		}
+	case !ok || !follower.FollowsBuckets():
+	case err != nil:
+		item.Step = processor.Settle(entry.Bucket, "").Park(err)
+	default:
+		return ForBucket(buckets.Change{Name: entry.Bucket, Incarnation: entry.Incarnation, Record: entry.Document})
+	}
+	return item
+}
+
+// ForBucket returns the item that changes a whole bucket.
+func ForBucket(change buckets.Change) *Item {
+	return &Item{Step: processor.Settle(change.Name, ""), Bucket: &change}
+}
+
 // Retry returns the item that tries a parked entry again, with its own value or a corrected one.
-func Retry(entry *parked.Entry, value []byte) *Item {
-	return &Item{Step: processor.Read(value), Record: entry.Record(), Parked: entry}
+func Retry(p *processor.Processor, entry *parked.Entry, value []byte) *Item {
+	item := Read(p, value)
+	item.Record, item.Parked = entry.Record(), entry
+	return item
 }
 
 // Batch is the work of one transaction.
@@ -46,6 +83,8 @@ type Batch struct {
 	// Advances fence the batch and move its partitions on. A batch with any is a
 	// worker's, and obeys the hold.
 	Advances []sink.Advance
+	// Working, if set, hears of each transaction before the last, where a bucket takes several to delete.
+	Working func()
 }
 
 // Entries counts the items that a smaller batch could leave out. Those from

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/when"
@@ -81,9 +81,14 @@ func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin st
 }
 
 func newProcessor(cfg *config.Config, modeName string, log *slog.Logger) (*processor.Processor, error) {
-	chosen, err := mode.ByName(modeName, cfg.Locations)
+	chosen, err := mode.New(modeName, mode.Settings{Locations: cfg.Locations, KeepACL: cfg.KeepACL})
 	if err != nil {
 		return nil, err
+	}
+	protector, ok := chosen.(interface{ ProtectsLocked() bool })
+	protect := ok && protector.ProtectsLocked()
+	if cfg.ProtectLocked != nil {
+		protect = *cfg.ProtectLocked
 	}
 	sites := map[string]string{}
 	for _, site := range cfg.Sites {
@@ -92,6 +97,7 @@ func newProcessor(cfg *config.Config, modeName string, log *slog.Logger) (*proce
 	const list = "extensions.replication.destination.bootstrapList"
 	return &processor.Processor{
 		Mode: chosen, Sites: sites, DefaultSite: cfg.DefaultSite, LegacyReplicationInfo: cfg.LegacyReplicationInfo,
+		ProtectLocked: protect, Now: time.Now,
 		OnUnlistedSite:    warnOnceEach(log, "site", "a replication rule names a site that is not in "+list+"; it is taken not to be a cloud site"),
 		OnRuleWithoutSite: warnOnceEach(log, "bucket", "a replication rule has no storageClass, and "+list+" has no default site; its objects are not replicated"),
 	}, nil
@@ -112,7 +118,7 @@ func SetUp(ctx context.Context, s *sink.Sink, options Options) error {
 		return err
 	}
 	if options.Feedback {
-		if err := feedback.NewOutbox(s).SetUp(ctx); err != nil {
+		if err := outbox.New(s).SetUp(ctx); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/feedback"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
@@ -55,7 +55,7 @@ func (a *attempt) holdBack(ctx context.Context, reader *sink.Reader) error {
 			continue
 		}
 		_, queued := slices.BinarySearch(waiting, bucket)
-		switch sent := item.Record.Timestamp; {
+		switch sent := item.Record.Time; {
 		case item.Parked == nil && queued:
 			a.steps[i] = item.Step.Park(fmt.Errorf("the entry %w %q", parked.ErrQueued, bucket))
 		case item.Parked != nil && PredatesBucket(item.Parked, since):
@@ -84,7 +84,7 @@ func (a *attempt) park(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var answers feedback.Answers
+	var answers outbox.Answers
 	var entries []*parked.Entry
 	var superseded []string
 	for i, item := range a.Items {

@@ -9,6 +9,7 @@ import (
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/object"
+	"mongo-processor/processor"
 )
 
 // spoilt is a put that is parked, though its address can be read.
@@ -53,7 +54,7 @@ func TestALaterEntrySupersedesAParkedOneThatCouldUndoIt(t *testing.T) {
 	}
 	r.run("so that a replay which read it before does nothing", func(t *testing.T, r *rig) {
 		r.apply(b.spoilt("replayed", 1))
-		replay := batch.Retry(r.lastParked(), b.version("replayed", 1).Put())
+		replay := batch.Retry(&processor.Processor{}, r.lastParked(), b.version("replayed", 1).Put())
 		r.apply(b.entries("replayed", "del1")...)
 		_, err := r.writer.ApplyAll(t.Context(), []*batch.Item{replay})
 		wantError(t, err, parked.ErrChanged)

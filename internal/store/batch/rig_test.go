@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/event"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -22,6 +21,7 @@ import (
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
 	"mongo-processor/mode"
 	"mongo-processor/object"
 	"mongo-processor/processor"
@@ -138,7 +138,7 @@ func (r *rig) newWriter() *writer {
 func (r *rig) items(values ...[]byte) []*batch.Item {
 	items := make([]*batch.Item, len(values))
 	for i, value := range values {
-		record := &kgo.Record{Topic: topic, Offset: r.offsets.Add(1) - 1, Timestamp: time.Now(), Value: value}
+		record := &stream.Record{Topic: topic, Offset: r.offsets.Add(1) - 1, Time: time.Now(), Value: value}
 		items[i] = &batch.Item{Step: processor.Read(value), Record: record}
 	}
 	return items

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
 	"mongo-processor/processor"
 )
 
@@ -32,7 +32,7 @@ type Writer struct {
 	sink    *sink.Sink
 	session *sink.Session
 	parked  *parked.Store
-	outbox  *feedback.Outbox
+	outbox  *outbox.Outbox
 	history *history.Store
 	// madeCollections is set once a bucket has lacked its collection.
 	madeCollections bool
@@ -47,7 +47,7 @@ func NewWriter(s *sink.Sink, options Options) (*Writer, error) {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: feedback.NewOutbox(s), history: history.NewStore(s)}, nil
+	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: outbox.New(s), history: history.NewStore(s)}, nil
 }
 
 // SessionID is what a checkpoint records, so that its next owner can free this writer's locks.
@@ -192,7 +192,7 @@ func (a *attempt) recordHistory(ctx context.Context) error {
 	if !a.keepsHistory {
 		return nil
 	}
-	records := make([]*kgo.Record, len(a.results))
+	records := make([]*stream.Record, len(a.results))
 	for i, item := range a.Items {
 		records[i] = item.Record
 	}

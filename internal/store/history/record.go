@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
@@ -100,7 +100,7 @@ type Source struct {
 
 // Record stores the changes of a batch, in the transaction of ctx, which must
 // have read them. records parallels results, with nil where Kafka played no part.
-func (s *Store) Record(ctx context.Context, origin string, results []processor.Result, records []*kgo.Record) error {
+func (s *Store) Record(ctx context.Context, origin string, results []processor.Result, records []*stream.Record) error {
 	header := page{Format: sink.Format, Time: time.Now(), ClusterTime: sink.ClusterTime(ctx), Origin: origin}
 	var pages []*page
 	open := map[string]*page{}
@@ -128,7 +128,7 @@ func (s *Store) Record(ctx context.Context, origin string, results []processor.R
 }
 
 // changesOf returns what to record of one step.
-func changesOf(step int, result processor.Result, record *kgo.Record) []change {
+func changesOf(step int, result processor.Result, record *stream.Record) []change {
 	net := netChanges(result.Changes)
 	hasVersions := slices.ContainsFunc(net, func(c processor.Change) bool { return c.VersionID != "" })
 	changes := make([]change, 0, len(net))
@@ -187,10 +187,10 @@ func newChange(step int, name string, c processor.Change) change {
 }
 
 // describe makes a change one that is listed and counted.
-func (recorded *change) describe(c processor.Change, outcome processor.Outcome, record *kgo.Record) {
+func (recorded *change) describe(c processor.Change, outcome processor.Outcome, record *stream.Record) {
 	recorded.Outcome = outcome
 	if record != nil {
-		recorded.Record = &Source{record.Topic, record.Partition, record.Offset, record.Timestamp}
+		recorded.Record = &Source{record.Topic, record.Partition, record.Offset, record.Time}
 	}
 	before, subject := c.Before.Live(c.VersionID), c.After
 	if outcome == processor.Deleted || subject == nil {

@@ -10,10 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"mongo-processor/internal/store/feedback"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
@@ -90,14 +88,14 @@ type Entry struct {
 }
 
 // New returns the entry to keep for a record whose result is parked.
-func New(record *kgo.Record, result processor.Result, order int64) *Entry {
+func New(record *stream.Record, result processor.Result, order int64) *Entry {
 	// The time tells apart the records of a topic that was recreated.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%d/%d", record.Topic, record.Partition, record.Offset, record.Timestamp.UnixMilli()))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%d/%d", record.Topic, record.Partition, record.Offset, record.Time.UnixMilli()))
 	e := &Entry{
 		ID: hex.EncodeToString(sum[:8]), Format: sink.Format, Time: time.Now(), Order: order,
-		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, RecordTime: record.Timestamp,
+		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, RecordTime: record.Time,
 		Key: record.Key[:min(len(record.Key), keptOfOversized)], Value: record.Value, Length: len(record.Value),
-		BatchIDs: feedback.BatchIDs(record),
+		BatchIDs: record.BatchIDs,
 		Bucket:   result.Address.Bucket, Name: result.Address.Name, VersionIDs: result.Address.VersionIDs,
 	}
 	if e.Length > object.MaxEntrySize {
@@ -135,9 +133,9 @@ func (e *Entry) Address() object.Address {
 func (e *Entry) Truncated() bool { return len(e.Value) < e.Length }
 
 // Record rebuilds the Kafka record, as far as it was kept.
-func (e *Entry) Record() *kgo.Record {
-	return &kgo.Record{
-		Topic: e.Topic, Partition: e.Partition, Offset: e.Offset, Timestamp: e.RecordTime,
-		Key: e.Key, Value: e.Value, Headers: feedback.Headers(e.BatchIDs),
+func (e *Entry) Record() *stream.Record {
+	return &stream.Record{
+		Topic: e.Topic, Partition: e.Partition, Offset: e.Offset, Time: e.RecordTime,
+		Key: e.Key, Value: e.Value, BatchIDs: e.BatchIDs,
 	}
 }

@@ -39,6 +39,20 @@ type Position struct {
 	// Order is above that of every entry parked from the partition, whatever
 	// the workers' clocks say.
 	Order int64 `bson:"order"`
+	// Heartbeat is the last one applied, and zero if there has been none.
+	Heartbeat Heartbeat `bson:"heartbeat"`
+	// GapAt is when the partition was last found to have skipped entries, or zero.
+	GapAt time.Time `bson:"gapAt"`
+}
+
+// Heartbeat is what capture last said of a partition. Its times are on production's clock.
+type Heartbeat struct {
+	// Seen is true once there has been one, even during a first copy.
+	Seen bool `bson:"seen"`
+	// UpTo is the time up to which everything was sent, and zero during a first copy.
+	UpTo time.Time `bson:"upTo"`
+	// Restarted is when capture last gave up its position, or zero.
+	Restarted time.Time `bson:"restarted"`
 }
 
 // Owner is who may advance a checkpoint.

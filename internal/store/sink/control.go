@@ -18,6 +18,8 @@ type Control struct {
 	Hold *Hold `bson:"hold"`
 	// History is nil unless every writer has been keeping one.
 	History *Coverage `bson:"history"`
+	// MendedUpTo is the latest GapAt that a whole repair has made good.
+	MendedUpTo time.Time `bson:"mendedUpTo"`
 }
 
 // Hold keeps every worker from writing.
@@ -62,6 +64,11 @@ func (s *Sink) setControl(ctx context.Context, field bson.E) error {
 // SetCoverage records how far back the history goes; nil says that it is broken.
 func (s *Sink) SetCoverage(ctx context.Context, coverage *Coverage) error {
 	return s.setControl(ctx, bson.E{Key: "history", Value: coverage})
+}
+
+// RecordMended records that a repair has made good every gap up to a time.
+func (s *Sink) RecordMended(ctx context.Context, upTo time.Time) error {
+	return s.setControl(ctx, bson.E{Key: "mendedUpTo", Value: upTo})
 }
 
 // Pause places the hold. Once it returns no worker writes: a batch that began

@@ -1,4 +1,5 @@
-package feedback
+// Package relay sends the outbox's answers to the feedback topic.
+package relay
 
 import (
 	"context"
@@ -15,13 +16,14 @@ import (
 
 	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/sink"
 )
 
 const (
-	// A claim is bounded so that a crash repeats, and a relay holds, little.
-	answersPerClaim = 500
-	bytesPerClaim   = 4 << 20
+	// A lease is bounded so that a crash repeats, and a relay holds, little.
+	answersPerLease = 500
+	bytesPerLease   = 4 << 20
 	// defaultLease is how long a dead relay's answers wait for the next.
 	defaultLease = 10 * time.Second
 	// idlePoll finds the answers of other processes, and leases that have run out.
@@ -38,7 +40,7 @@ const (
 // Relay sends one topic's answers from the outbox to the feedback topic. Any
 // number may run at once.
 type Relay struct {
-	outbox   *Outbox
+	outbox   *outbox.Outbox
 	client   *kgo.Client
 	from, to string
 	lease    time.Duration
@@ -54,10 +56,10 @@ type Relay struct {
 	sent []bson.ObjectID
 }
 
-// NewRelay returns a relay of the answers to topic from. The client must produce.
-func NewRelay(outbox *Outbox, client *kgo.Client, from, to string, maxRequestSize int, log *slog.Logger) *Relay {
+// New returns a relay of the answers to topic from. The client must produce.
+func New(box *outbox.Outbox, client *kgo.Client, from, to string, maxRequestSize int, log *slog.Logger) *Relay {
 	return &Relay{
-		outbox: outbox, client: client, from: from, to: to, lease: defaultLease,
+		outbox: box, client: client, from: from, to: to, lease: defaultLease,
 		limit: max(maxRequestSize-recordOverhead, maxRequestSize/2), wake: make(chan struct{}, 1),
 		failures: logging.NewThrottle(log.With("feedbackTopic", to), slog.LevelError),
 	}
@@ -111,7 +113,7 @@ func (r *Relay) fail(err error) {
 	r.failures.Failed("cannot write to the feedback topic; answers wait in the outbox", "error", sink.Cause(err))
 }
 
-// relay sends one claim, and returns how many answers it held.
+// relay sends one lease, and returns how many answers it held.
 func (r *Relay) relay(ctx, work context.Context) (int, error) {
 	if err := r.forgetSent(work); err != nil {
 		return 0, err
@@ -121,18 +123,18 @@ func (r *Relay) relay(ctx, work context.Context) (int, error) {
 			return 0, err
 		}
 	}
-	var claimed *lease
+	var taken *outbox.Lease
 	began := time.Now()
 	err := sink.Within(ctx, r.lease/2, func(ctx context.Context) (err error) {
-		claimed, err = r.outbox.claim(ctx, r.from, answersPerClaim, bytesPerClaim, r.lease)
+		taken, err = r.outbox.Take(ctx, r.from, answersPerLease, bytesPerLease, r.lease)
 		return err
 	})
-	if err != nil || len(claimed.answers) == 0 {
+	if err != nil || len(taken.Answers) == 0 {
 		return 0, err
 	}
 
-	leased, stop := r.keep(work, claimed, began)
-	err = r.send(leased, claimed.answers)
+	leased, stop := r.keep(work, taken, began)
+	err = r.send(leased, taken.Answers)
 	err = errors.Join(err, r.forgetSent(work))
 	stop()
 	if err != nil {
@@ -141,11 +143,11 @@ func (r *Relay) relay(ctx, work context.Context) (int, error) {
 			if len(r.sent) > 0 {
 				return nil
 			}
-			_, err := r.outbox.extend(ctx, claimed, 0)
+			_, err := r.outbox.Extend(ctx, taken, 0)
 			return err
 		})
 	}
-	return len(claimed.answers), err
+	return len(taken.Answers), err
 }
 
 func (r *Relay) checkTopic(ctx context.Context) error {
@@ -163,7 +165,7 @@ func (r *Relay) checkTopic(ctx context.Context) error {
 
 // keep renews a lease until stop, however slow the broker is. If it cannot, the
 // context ends before the lease does, and so before anyone else may send.
-func (r *Relay) keep(ctx context.Context, l *lease, began time.Time) (leased context.Context, stop func()) {
+func (r *Relay) keep(ctx context.Context, l *outbox.Lease, began time.Time) (leased context.Context, stop func()) {
 	leased, lose := context.WithCancelCause(ctx)
 	safe := r.lease * 3 / 4
 	deadline := time.AfterFunc(time.Until(began.Add(safe)), func() { lose(errors.New("the lease on the answers could not be renewed")) })
@@ -179,7 +181,7 @@ func (r *Relay) keep(ctx context.Context, l *lease, began time.Time) (leased con
 			case <-ticker.C:
 			}
 			asked := time.Now()
-			if ours, err := r.outbox.extend(leased, l, r.lease); err == nil && ours {
+			if ours, err := r.outbox.Extend(leased, l, r.lease); err == nil && ours {
 				deadline.Reset(time.Until(asked.Add(safe)))
 			}
 			if waited := time.Since(began); waited > r.lease/2 {
@@ -195,25 +197,25 @@ func (r *Relay) keep(ctx context.Context, l *lease, began time.Time) (leased con
 }
 
 // send produces the answers, no more than the limit at a time, and notes those acknowledged.
-func (r *Relay) send(ctx context.Context, answers []*answer) error {
+func (r *Relay) send(ctx context.Context, answers []*outbox.Answer) error {
 	// splits counts the further parts of an ack that Kafka has yet to acknowledge.
 	splits := map[bson.ObjectID]int{}
 	for len(answers) > 0 {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		carried := map[*kgo.Record]*answer{}
+		carried := map[*kgo.Record]*outbox.Answer{}
 		var records []*kgo.Record
 		size := 0
 		for next := 0; next < len(answers); next = len(records) {
 			a := answers[next]
-			value, err := a.encode(r.limit)
+			value, err := a.Encode(r.limit)
 			if err != nil {
 				return fmt.Errorf("encode an answer: %w", err)
 			}
 			if len(value) > r.limit && len(a.Offsets) > 1 {
-				first, second := a.halves()
-				answers = slices.Concat(answers[:next], []*answer{first, second}, answers[next+1:])
+				first, second := a.Halves()
+				answers = slices.Concat(answers[:next], []*outbox.Answer{first, second}, answers[next+1:])
 				splits[a.ID]++
 				continue
 			}
@@ -226,7 +228,7 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 		// This returns once Kafka has said what became of each record: an idempotent
 		// producer keeps trying one that is in flight, until it is closed.
 		results := r.client.ProduceSync(ctx, records...)
-		var refused []*answer
+		var refused []*outbox.Answer
 		for _, result := range results {
 			switch a := carried[result.Record]; {
 			case result.Err != nil:
@@ -250,7 +252,7 @@ func (r *Relay) send(ctx context.Context, answers []*answer) error {
 }
 
 func (r *Relay) forgetSent(ctx context.Context) error {
-	err := sink.Within(ctx, r.lease/2, func(ctx context.Context) error { return r.outbox.remove(ctx, r.sent) })
+	err := sink.Within(ctx, r.lease/2, func(ctx context.Context) error { return r.outbox.Remove(ctx, r.sent) })
 	if err == nil {
 		r.sent = nil
 	}

@@ -1,23 +1,18 @@
-// Package feedback answers each consumed record on a Kafka topic. Answers are
-// written to an outbox in the batch's own transaction, and relayed from there.
-package feedback
+// Package outbox keeps the answer to each consumed record. Answers are
+// written in the batch's own transaction, and stay until a relay has sent them.
+package outbox
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
 	"mongo-processor/object"
 )
 
 const (
-	batchIDHeader = "x-batch-id"
-	// maxBatchID and maxBatchIDs bound what one record's headers can put in an answer.
-	maxBatchID  = 1 << 10
-	maxBatchIDs = 16
 	// An ack holds at most so many offsets, and ends once it holds so many bytes
 	// of batch ids, to stay well within a broker's usual limit on a record.
 	offsetsPerAck = 1000
@@ -30,8 +25,8 @@ const (
 	nack = "nack"
 )
 
-// answer is one document of the outbox.
-type answer struct {
+// Answer is one document of the outbox.
+type Answer struct {
 	ID     bson.ObjectID `bson:"_id"`
 	Format int           `bson:"format"`
 	// Topic is the one that was consumed.
@@ -55,20 +50,20 @@ type offset struct {
 
 // Answers collects the answers of one batch. The zero value is empty.
 type Answers struct {
-	all []*answer
+	all []*Answer
 	// open is the ack that is being filled, and idBytes the size of its batch ids.
-	open    *answer
+	open    *Answer
 	idBytes int
 }
 
-func (a *Answers) start(status string, record *kgo.Record) *answer {
-	started := &answer{ID: bson.NewObjectID(), Format: sink.Format, Topic: record.Topic, Status: status, BatchIDs: []string{}}
+func (a *Answers) start(status string, record *stream.Record) *Answer {
+	started := &Answer{ID: bson.NewObjectID(), Format: sink.Format, Topic: record.Topic, Status: status, BatchIDs: []string{}}
 	a.all = append(a.all, started)
 	return started
 }
 
 // Ack answers a record that is done with.
-func (a *Answers) Ack(record *kgo.Record) {
+func (a *Answers) Ack(record *stream.Record) {
 	if a.open == nil || a.open.Topic != record.Topic || len(a.open.Offsets) == offsetsPerAck || a.idBytes > idBytesPerAck {
 		a.open, a.idBytes = a.start(ack, record), 0
 	}
@@ -76,16 +71,16 @@ func (a *Answers) Ack(record *kgo.Record) {
 }
 
 // Nack answers a record that was parked.
-func (a *Answers) Nack(record *kgo.Record, cause string) {
+func (a *Answers) Nack(record *stream.Record, cause string) {
 	n := a.start(nack, record)
 	n.add(record)
 	n.Error, n.Value, n.Length = cause, record.Value[:min(len(record.Value), object.MaxEntrySize)], len(record.Value)
 }
 
 // add returns how many bytes of batch ids it added.
-func (a *answer) add(record *kgo.Record) (idBytes int) {
+func (a *Answer) add(record *stream.Record) (idBytes int) {
 	added := offset{Partition: record.Partition, Offset: record.Offset}
-	for _, id := range BatchIDs(record) {
+	for _, id := range record.BatchIDs {
 		i := slices.Index(a.BatchIDs, id)
 		if i < 0 {
 			i, a.BatchIDs, idBytes = len(a.BatchIDs), append(a.BatchIDs, id), idBytes+len(id)
@@ -96,40 +91,20 @@ func (a *answer) add(record *kgo.Record) (idBytes int) {
 	return idBytes
 }
 
-// halves splits an ack of several offsets. Both parts keep its id.
-func (a *answer) halves() (first, second *answer) {
+// Halves splits an ack of several offsets. Both parts keep its id.
+func (a *Answer) Halves() (first, second *Answer) {
 	middle := len(a.Offsets) / 2
 	return a.part(a.Offsets[:middle]), a.part(a.Offsets[middle:])
 }
 
-func (a *answer) part(offsets []offset) *answer {
-	part := &answer{ID: a.ID, Status: a.Status, BatchIDs: []string{}}
+func (a *Answer) part(offsets []offset) *Answer {
+	part := &Answer{ID: a.ID, Status: a.Status, BatchIDs: []string{}}
 	for _, o := range offsets {
 		ids := make([]string, len(o.BatchIDs))
 		for i, index := range o.BatchIDs {
 			ids[i] = a.BatchIDs[index]
 		}
-		part.add(&kgo.Record{Partition: o.Partition, Offset: o.Offset, Headers: Headers(ids)})
+		part.add(&stream.Record{Partition: o.Partition, Offset: o.Offset, BatchIDs: ids})
 	}
 	return part
-}
-
-// BatchIDs returns the ids that a record's answer must echo.
-func BatchIDs(record *kgo.Record) []string {
-	var ids []string
-	for _, header := range record.Headers {
-		if header.Key == batchIDHeader && len(ids) < maxBatchIDs {
-			ids = append(ids, strings.ToValidUTF8(string(header.Value[:min(len(header.Value), maxBatchID)]), "\uFFFD"))
-		}
-	}
-	return ids
-}
-
-// Headers undoes BatchIDs.
-func Headers(batchIDs []string) []kgo.RecordHeader {
-	var headers []kgo.RecordHeader
-	for _, id := range batchIDs {
-		headers = append(headers, kgo.RecordHeader{Key: batchIDHeader, Value: []byte(id)})
-	}
-	return headers
 }

@@ -1,4 +1,4 @@
-package feedback
+package outbox
 
 import (
 	"encoding/base64"
@@ -19,9 +19,9 @@ type message struct {
 	Truncated bool     `json:"truncated,omitempty"`
 }
 
-// encode returns the answer's record value, cut to fit in limit bytes. An ack of
+// Encode returns the answer's record value, cut to fit in limit bytes. An ack of
 // several offsets is left whole, since it can be split instead.
-func (a *answer) encode(limit int) ([]byte, error) {
+func (a *Answer) Encode(limit int) ([]byte, error) {
 	m := message{Status: a.Status, Count: len(a.Offsets), Offsets: a.Offsets, BatchIDs: a.BatchIDs, Error: a.Error}
 	if len(a.Offsets) > 1 {
 		return json.Marshal(m)

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mongo-processor/internal/kafka/position"
+	"mongo-processor/internal/worker/position"
 )
 
 func TestARecordThatArrivesBetweenTwoQuestionsIsNoOpenTransaction(t *testing.T) {

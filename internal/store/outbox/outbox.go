@@ -1,4 +1,4 @@
-package feedback
+package outbox
 
 import (
 	"context"
@@ -20,8 +20,8 @@ type Outbox struct {
 	collection *mongo.Collection
 }
 
-// NewOutbox returns the outbox of a sink.
-func NewOutbox(s *sink.Sink) *Outbox { return &Outbox{s, s.DB.Collection(collectionName)} }
+// New returns the outbox of a sink.
+func New(s *sink.Sink) *Outbox { return &Outbox{s, s.DB.Collection(collectionName)} }
 
 // SetUp creates the collection and its index.
 func (o *Outbox) SetUp(ctx context.Context) error {
@@ -60,37 +60,37 @@ func (o *Outbox) HasOlder(ctx context.Context, topic string, instant time.Time) 
 	return count > 0, nil
 }
 
-// lease is a relay's exclusive right to send some answers. It runs on MongoDB's
+// Lease is a relay's exclusive right to send some answers. It runs on MongoDB's
 // clock, so that the relays' clocks need not agree.
-type lease struct {
+type Lease struct {
 	token   bson.ObjectID
 	ids     []bson.ObjectID
-	answers []*answer
+	Answers []*Answer
 }
 
-func (l *lease) held() bson.D {
+func (l *Lease) ours() bson.D {
 	return bson.D{{Key: "_id", Value: sink.In(l.ids)}, {Key: "lease", Value: l.token}}
 }
 
 // unleased also matches an answer that has never had a lease: absent sorts before any date.
 var unleased = bson.E{Key: "$expr", Value: bson.D{{Key: "$lt", Value: bson.A{"$leaseEnds", "$$NOW"}}}}
 
-func (l *lease) lasting(d time.Duration) mongo.Pipeline {
+func (l *Lease) lasting(d time.Duration) mongo.Pipeline {
 	return mongo.Pipeline{{{Key: "$set", Value: bson.D{
 		{Key: "lease", Value: l.token},
 		{Key: "leaseEnds", Value: bson.D{{Key: "$add", Value: bson.A{"$$NOW", d.Milliseconds()}}}},
 	}}}}
 }
 
-// claim leases the oldest free answers, up to the limits but at least one if there is any.
-func (o *Outbox) claim(ctx context.Context, topic string, maxAnswers, maxBytes int, d time.Duration) (*lease, error) {
+// Take leases the oldest free answers, up to the limits but at least one if there is any.
+func (o *Outbox) Take(ctx context.Context, topic string, maxAnswers, maxBytes int, d time.Duration) (*Lease, error) {
 	oldestFirst := bson.D{{Key: "_id", Value: 1}}
-	free, err := sink.All[answer](ctx, o.collection, bson.D{{Key: "topic", Value: topic}, unleased},
+	free, err := sink.All[Answer](ctx, o.collection, bson.D{{Key: "topic", Value: topic}, unleased},
 		options.Find().SetSort(oldestFirst).SetLimit(int64(maxAnswers)).SetProjection(bson.D{{Key: "length", Value: 1}}))
 	if err != nil {
 		return nil, fmt.Errorf("read the outbox: %w", err)
 	}
-	l := &lease{token: bson.NewObjectID()}
+	l := &Lease{token: bson.NewObjectID()}
 	for i, size := 0, 0; i < len(free) && size < maxBytes; i++ {
 		l.ids, size = append(l.ids, free[i].ID), size+free[i].Length
 	}
@@ -99,12 +99,12 @@ func (o *Outbox) claim(ctx context.Context, topic string, maxAnswers, maxBytes i
 	}
 	_, err = o.collection.UpdateMany(ctx, bson.D{{Key: "_id", Value: sink.In(l.ids)}, unleased}, l.lasting(d))
 	if err == nil {
-		l.answers, err = sink.All[*answer](ctx, o.collection, l.held(), options.Find().SetSort(oldestFirst))
+		l.Answers, err = sink.All[*Answer](ctx, o.collection, l.ours(), options.Find().SetSort(oldestFirst))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("claim answers in the outbox: %w", err)
+		return nil, fmt.Errorf("lease answers in the outbox: %w", err)
 	}
-	for _, a := range l.answers {
+	for _, a := range l.Answers {
 		if err := sink.CheckFormat("an answer in the outbox", a.Format); err != nil {
 			return nil, err
 		}
@@ -112,17 +112,17 @@ func (o *Outbox) claim(ctx context.Context, topic string, maxAnswers, maxBytes i
 	return l, nil
 }
 
-// extend makes a lease end d from now, and reports whether all of it was still ours.
-func (o *Outbox) extend(ctx context.Context, l *lease, d time.Duration) (bool, error) {
-	result, err := o.collection.UpdateMany(ctx, l.held(), l.lasting(d))
+// Extend makes a lease end d from now, and reports whether all of it was still ours.
+func (o *Outbox) Extend(ctx context.Context, l *Lease, d time.Duration) (bool, error) {
+	result, err := o.collection.UpdateMany(ctx, l.ours(), l.lasting(d))
 	if err != nil {
 		return false, fmt.Errorf("renew a lease in the outbox: %w", err)
 	}
-	return int(result.MatchedCount) == len(l.answers), nil
+	return int(result.MatchedCount) == len(l.Answers), nil
 }
 
-// remove forgets answers that Kafka has acknowledged.
-func (o *Outbox) remove(ctx context.Context, ids []bson.ObjectID) error {
+// Remove forgets answers that Kafka has acknowledged.
+func (o *Outbox) Remove(ctx context.Context, ids []bson.ObjectID) error {
 	if len(ids) == 0 {
 		return nil
 	}
