@@ -31,10 +31,10 @@ func TestNoMoreIsCoveredThanTheIndexKeeps(t *testing.T) {
 	wantAnHour := func(when string) {
 		coverage, err := s.Coverage(t.Context())
 		if age := time.Since(history.Start(coverage, time.Now())); err != nil || age < time.Hour || age > time.Hour+time.Minute {
-			t.Errorf("%s: the history claims to be %v old: %v", when, age, err)
+			t.Errorf("%s: the history is said to be %v old: %v", when, age, err)
 		}
 	}
-	wantAnHour("with a claim of 72h")
+	wantAnHour("with a promise of 72h")
 	s.start(72 * time.Hour)
 	wantAnHour("once the index keeps 72h too")
 }

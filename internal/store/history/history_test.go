@@ -193,7 +193,7 @@ func TestAReadWriteUserChangesTheRetentionAndRecordsExpire(t *testing.T) {
 			}
 		}
 		if len(expiries) != 1 || expiries[0] != retention || s.coverage().Retention != retention {
-			t.Errorf("with %v: the indexes expire after %v, and the sink claims %+v", retention, expiries, s.coverage())
+			t.Errorf("with %v: the indexes expire after %v, and the sink promises %+v", retention, expiries, s.coverage())
 		}
 	}
 	testenv.Eventually(t, 2*time.Minute, "the records to expire", func() bool { return s.pages() == 0 })
@@ -204,7 +204,7 @@ func TestALongerRetentionRevivesNothing(t *testing.T) {
 	s.check(s.sink.SetCoverage(t.Context(), &sink.Coverage{Since: time.Now().Add(-48 * time.Hour), Retention: time.Hour}))
 	s.start(72 * time.Hour)
 	if age := time.Since(history.Start(*s.coverage(), time.Now())); age < time.Hour || age > time.Hour+time.Minute {
-		t.Errorf("the history claims to be %v old", age)
+		t.Errorf("the history is said to be %v old", age)
 	}
 }
 

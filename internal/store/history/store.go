@@ -43,16 +43,16 @@ func (s *Store) SetUp(ctx context.Context, retention time.Duration) error {
 	if err := s.sink.RequireTransactions("history.retention", "to record a change together with making it"); err != nil {
 		return err
 	}
-	claim, indexes, err := s.state(ctx)
+	promised, indexes, err := s.state(ctx)
 	if err != nil {
 		return err
 	}
-	earlier, broken := borneOut(claim, indexes)
+	earlier, broken := borneOut(promised, indexes)
 	wasWhole := broken == nil
-	// At no moment may the sink claim more than the collection keeps, so less is claimed before its indexes change.
+	// At no moment may the sink promise more than the collection keeps, so less is promised before its indexes change.
 	if wasWhole {
 		err = s.sink.AmendCoverage(ctx, sink.Coverage{Since: earlier.Since, Retention: min(retention, earlier.Retention)})
-	} else if claim != nil {
+	} else if promised != nil {
 		err = s.sink.SetCoverage(ctx, nil)
 	}
 	if err != nil {
@@ -75,20 +75,20 @@ func (s *Store) SetUp(ctx context.Context, retention time.Duration) error {
 // Coverage tells a command how far back the history is whole. The error is
 // ErrOff if there is no unbroken history.
 func (s *Store) Coverage(ctx context.Context) (sink.Coverage, error) {
-	var claim *sink.Coverage
+	var promised *sink.Coverage
 	var indexes []mongo.IndexSpecification
 	err := s.sink.Ask(ctx, func(ctx context.Context) (err error) {
-		claim, indexes, err = s.state(ctx)
+		promised, indexes, err = s.state(ctx)
 		return err
 	})
 	if err != nil {
 		return sink.Coverage{}, err
 	}
-	return borneOut(claim, indexes)
+	return borneOut(promised, indexes)
 }
 
-// state reads the claim first, since it is made only once the indexes are there.
-func (s *Store) state(ctx context.Context) (claim *sink.Coverage, _ []mongo.IndexSpecification, _ error) {
+// state reads the promised coverage first, since it is made only once the indexes are there.
+func (s *Store) state(ctx context.Context) (promised *sink.Coverage, _ []mongo.IndexSpecification, _ error) {
 	control, err := s.sink.Control(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -97,18 +97,18 @@ func (s *Store) state(ctx context.Context) (claim *sink.Coverage, _ []mongo.Inde
 	return control.History, indexes, err
 }
 
-// borneOut returns as much of a claim as the collection's indexes support.
-func borneOut(claim *sink.Coverage, indexes []mongo.IndexSpecification) (sink.Coverage, error) {
-	if claim == nil {
+// borneOut returns as much of a promised coverage as the collection's indexes support.
+func borneOut(promised *sink.Coverage, indexes []mongo.IndexSpecification) (sink.Coverage, error) {
+	if promised == nil {
 		return sink.Coverage{}, errNotKept
 	}
 	// A running writer brings a dropped collection back, but not its indexes.
 	if !slices.ContainsFunc(indexes, func(index mongo.IndexSpecification) bool { return index.Name == periodIndex }) {
 		return sink.Coverage{}, errDropped
 	}
-	coverage := *claim
+	coverage := *promised
 	for _, index := range indexes {
-		// Writers that start together with different retentions can leave one's claim and the other's index.
+		// Writers that start together with different retentions can leave one's promise and the other's index.
 		if seconds := index.ExpireAfterSeconds; seconds != nil {
 			coverage.Retention = min(coverage.Retention, time.Duration(*seconds)*time.Second)
 		}
