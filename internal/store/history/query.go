@@ -15,8 +15,9 @@ import (
 // cursorBatch keeps a reader that works on each row from leaving its cursor idle for long.
 const cursorBatch = 2000
 
-// Scope chooses some of a bucket's changes.
+// Scope chooses some changes.
 type Scope struct {
+	// Bucket is empty for the whole site.
 	Bucket string
 	// Name, if set, chooses one object, and Prefix those whose names start so.
 	Name, Prefix string
@@ -49,7 +50,11 @@ func (scope Scope) pages() bson.D {
 	if !scope.Until.IsZero() {
 		period = append(period, bson.E{Key: "$lte", Value: scope.Until})
 	}
-	return append(bson.D{{Key: "bucket", Value: scope.Bucket}, {Key: "time", Value: period}}, scope.named("names")...)
+	filter := bson.D{{Key: "time", Value: period}}
+	if scope.Bucket != "" {
+		filter = append(filter, bson.E{Key: "bucket", Value: scope.Bucket})
+	}
+	return append(filter, scope.named("names")...)
 }
 
 // rows starts a pipeline that yields a row for each change in scope, less the fields left out.

@@ -1,5 +1,5 @@
-// Package history records each change to an object in the transaction that
-// makes it, with the earlier document, so that a bucket can be rolled back.
+// Package history records each change to an object or a bucket in the
+// transaction that makes it, with the earlier document, so that it can be rolled back.
 package history
 
 import (
@@ -37,10 +37,16 @@ type page struct {
 	// Origin is the command that made the changes.
 	Origin string `bson:"origin"`
 	// Names are those of the changes, for the index.
-	Names   []string `bson:"names"`
-	Changes []change `bson:"changes"`
+	Names   []string `bson:"names,omitempty"`
+	Changes []change `bson:"changes,omitempty"`
+	// OfBucket stands in place of those on a page about the bucket's own record.
+	OfBucket *bucketChange `bson:"ofBucket,omitempty"`
 
 	size int
+}
+
+func newPage(ctx context.Context, origin string) page {
+	return page{Format: sink.Format, Time: time.Now(), ClusterTime: sink.ClusterTime(ctx), Origin: origin}
 }
 
 // change is what one step did to one document.
@@ -98,10 +104,17 @@ type Source struct {
 	Time      time.Time `bson:"time" json:"time"`
 }
 
+func sourceOf(record *stream.Record) *Source {
+	if record == nil {
+		return nil
+	}
+	return &Source{record.Topic, record.Partition, record.Offset, record.Time}
+}
+
 // Record stores the changes of a batch, in the transaction of ctx, which must
 // have read them. records parallels results, with nil where Kafka played no part.
 func (s *Store) Record(ctx context.Context, origin string, results []processor.Result, records []*stream.Record) error {
-	header := page{Format: sink.Format, Time: time.Now(), ClusterTime: sink.ClusterTime(ctx), Origin: origin}
+	header := newPage(ctx, origin)
 	var pages []*page
 	open := map[string]*page{}
 	for step, result := range results {
@@ -188,10 +201,7 @@ func newChange(step int, name string, c processor.Change) change {
 
 // describe makes a change one that is listed and counted.
 func (recorded *change) describe(c processor.Change, outcome processor.Outcome, record *stream.Record) {
-	recorded.Outcome = outcome
-	if record != nil {
-		recorded.Record = &Source{record.Topic, record.Partition, record.Offset, record.Time}
-	}
+	recorded.Outcome, recorded.Record = outcome, sourceOf(record)
 	before, subject := c.Before.Live(c.VersionID), c.After
 	if outcome == processor.Deleted || subject == nil {
 		subject = before
