@@ -53,7 +53,12 @@ func (c *Cluster) startReplicaSet(ctx context.Context, count int, name string, a
 	if err != nil {
 		return nil, err
 	}
-	members := make([]bson.D, count)
+	return nodes, initiate(ctx, name, nodes)
+}
+
+// initiate makes a replica set of empty nodes, and waits until it has formed.
+func initiate(ctx context.Context, name string, nodes []*Node) error {
+	members := make([]bson.D, len(nodes))
 	for i, node := range nodes {
 		members[i] = bson.D{{Key: "_id", Value: i}, {Key: "host", Value: node.Addr()}}
 	}
@@ -66,12 +71,12 @@ func (c *Cluster) startReplicaSet(ctx context.Context, count int, name string, a
 		}},
 	}
 	if _, err := nodes[0].Command(ctx, bson.D{{Key: "replSetInitiate", Value: config}}); err != nil {
-		return nil, fmt.Errorf("initiate replica set %s: %w", name, err)
+		return fmt.Errorf("initiate replica set %s: %w", name, err)
 	}
 	if err := poll(ctx, func() error { return checkFormed(ctx, nodes) }); err != nil {
-		return nil, fmt.Errorf("wait for replica set %s: %w", name, err)
+		return fmt.Errorf("wait for replica set %s: %w", name, err)
 	}
-	return nodes, nil
+	return nil
 }
 
 var errNoPrimary = errors.New("no member is primary")

@@ -81,16 +81,16 @@ func (p *Proxy) accept() {
 		if err != nil {
 			return
 		}
-		p.running.Go(func() { p.forward(client, p.targets[turn%len(p.targets)]) })
+		p.running.Go(func() { p.forward(client, turn) })
 	}
 }
 
-func (p *Proxy) forward(client net.Conn, target string) {
+func (p *Proxy) forward(client net.Conn, turn int) {
 	defer p.drop(client)
 	if !p.admit(client) {
 		return
 	}
-	server, err := net.Dial("tcp", target)
+	server, err := p.dial(turn)
 	if err != nil {
 		return
 	}
@@ -114,6 +114,16 @@ func (p *Proxy) forward(client net.Conn, target string) {
 		}
 		buffers.Put(c.buffer)
 	}
+}
+
+// dial passes over the targets that are down.
+func (p *Proxy) dial(turn int) (server net.Conn, err error) {
+	for i := range p.targets {
+		if server, err = net.Dial("tcp", p.targets[(turn+i)%len(p.targets)]); err == nil {
+			break
+		}
+	}
+	return server, err
 }
 
 // Together they hold MongoDB's largest batch, so that it is delayed only once.

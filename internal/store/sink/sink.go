@@ -41,6 +41,7 @@ type Sink struct {
 	// Standalone is true for a mongod without replication, which has no transactions.
 	Standalone bool
 
+	connectAgain func(context.Context) (*Sink, error)
 	address      string
 	usesTLS      bool
 	wire         int
@@ -70,6 +71,7 @@ func Connect(ctx context.Context, cfg config.MongoDB, writer string) (*Sink, err
 		return nil, fmt.Errorf("cannot reach MongoDB at %s: %w", cfg.Address(), err)
 	}
 	s := &Sink{DB: client.Database(cfg.Database), address: cfg.Address(), usesTLS: opts.TLSConfig != nil, writeConcern: spell(opts.WriteConcern)}
+	s.connectAgain = func(ctx context.Context) (*Sink, error) { return Connect(ctx, cfg, writer) }
 	if err := s.greet(ctx); err != nil {
 		s.Close()
 		return nil, err
