@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,7 +24,11 @@ func (p *Plan) Apply(ctx context.Context, client *kgo.Client, s *sink.Sink) erro
 		return err
 	}
 	err := s.Ask(ctx, func(ctx context.Context) error {
-		if err := s.Claim(ctx, p.claims()); err != nil {
+		latest, err := s.LatestGap(ctx)
+		if err != nil {
+			return err
+		}
+		if err := s.Claim(ctx, p.claims(sink.GapAfter(latest))); err != nil {
 			return err
 		}
 		for _, partition := range p.Vanished {
@@ -62,19 +67,17 @@ func (p *Plan) commit(ctx context.Context, client *kgo.Client) error {
 	return nil
 }
 
-func (p *Plan) claims() []sink.Claim {
+// claims dates any gap that the moves leave with gapAt.
+func (p *Plan) claims(gapAt time.Time) []sink.Claim {
 	claims := make([]sink.Claim, len(p.Moves))
 	for i, move := range p.Moves {
 		seen := p.seen.Checkpoints[move.Partition]
 		want := &sink.Checkpoint{
 			Topic: p.seen.Topic.Name, Partition: move.Partition, TopicID: p.seen.Topic.ID, Group: p.group,
-			Position: sink.Position{Next: move.To, LeaderEpoch: -1},
+			Position: p.positionAfter(move, gapAt),
 		}
 		if seen != nil {
 			want.Group = cmp.Or(seen.Group, p.group) // only a worker changes it, or a misspelt one would be remembered
-		}
-		if seen != nil && seen.Next == move.To && !move.Recreated {
-			want.RecordTime = seen.RecordTime
 		}
 		claims[i] = sink.Claim{Seen: seen, Want: want}
 	}
@@ -89,4 +92,23 @@ func (p *Plan) claims() []sink.Claim {
 		heir.Unsettled = slices.Concat(heir.Unsettled, p.seen.Checkpoints[partition].Unsettled)
 	}
 	return claims
+}
+
+func (p *Plan) positionAfter(move Move, gapAt time.Time) sink.Position {
+	var before sink.Position
+	if seen := p.seen.Checkpoints[move.Partition]; seen != nil {
+		before = seen.Position
+	}
+	after := sink.Position{Next: move.To, LeaderEpoch: -1, Heartbeat: before.Heartbeat, GapAt: before.GapAt}
+	switch {
+	case move.To < before.Next, move.Recreated:
+		// Entries that are applied again take objects back to before the last heartbeat.
+		after.Heartbeat.UpTo = time.Time{}
+	case move.To == before.Next:
+		after.RecordTime = before.RecordTime
+	}
+	if p.misses(move) {
+		after.GapAt = gapAt
+	}
+	return after
 }

@@ -161,3 +161,13 @@ func (p *Plan) move(partition int32, to int64) Move {
 	m.ReadAgain = max(0, min(unread, log.End)-to)
 	return m
 }
+
+// misses reports whether the move gives up entries. It counts from the checkpoint,
+// since the group's offset may be ahead of what was applied.
+func (p *Plan) misses(m Move) bool {
+	var applied int64
+	if checkpoint := p.seen.Checkpoints[m.Partition]; checkpoint != nil {
+		applied = checkpoint.Next
+	}
+	return m.To > applied || m.Recreated || m.From > m.LogEnd || len(p.Vanished) > 0
+}

@@ -142,7 +142,41 @@ func TestAMoveKeepsTheOwningGroupAndTheMastersThatAVanishedPartitionLeft(t *test
 	if err != nil {
 		t.Fatal(err)
 	}
-	if claims := plan.claims(); len(claims) != 1 || claims[0].Want.Group != "workers" || claims[0].Want.Next != 10 || len(claims[0].Seen.Unsettled) != 2 {
+	if claims := plan.claims(now); len(claims) != 1 || claims[0].Want.Group != "workers" || claims[0].Want.Next != 10 || len(claims[0].Seen.Unsettled) != 2 {
 		t.Errorf("got %+v, from %+v", claims[0].Want, claims[0].Seen)
+	}
+}
+
+func TestAMoveForwardLeavesAGapAndAMoveBackLeavesNoHeartbeatsTime(t *testing.T) {
+	upTo, earlier := now.Add(-time.Minute), now.Add(-time.Hour)
+	for name, c := range map[string]struct {
+		target      string
+		change      func(*position.Snapshot)
+		upTo, gapAt time.Time
+	}{
+		"no change": {target: "0=30", upTo: upTo, gapAt: earlier},
+		"forward":   {target: "latest", upTo: upTo, gapAt: now},
+		"back":      {target: "earliest", gapAt: earlier},
+		"to where another consumer left the group": {
+			target: "group", change: func(s *position.Snapshot) { s.Commits[0] = &position.Commit{Offset: 40} }, upTo: upTo, gapAt: now,
+		},
+		"past what retention removed": {target: "earliest", change: func(s *position.Snapshot) { s.Checkpoints[0].Next = 4 }, upTo: upTo, gapAt: now},
+		"back from past the end":      {target: "earliest", change: func(s *position.Snapshot) { s.Checkpoints[0].Next = 99 }, gapAt: now},
+		"to a recreated topic":        {target: "0=30", change: func(s *position.Snapshot) { s.Checkpoints[0].TopicID = "old" }, gapAt: now},
+		"beside a vanished partition": {target: "0=30", change: func(s *position.Snapshot) { s.Checkpoints[1] = &sink.Checkpoint{} }, upTo: upTo, gapAt: now},
+	} {
+		seen := snapshot()
+		seen.Checkpoints[0].Heartbeat, seen.Checkpoints[0].GapAt = sink.Heartbeat{Seen: true, UpTo: upTo, Restarted: earlier}, earlier
+		if c.change != nil {
+			c.change(seen)
+		}
+		plan, err := planFor(t, seen, c.target)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := plan.claims(now)[0].Want
+		if got.Heartbeat != (sink.Heartbeat{Seen: true, UpTo: c.upTo, Restarted: earlier}) || got.GapAt != c.gapAt {
+			t.Errorf("%s: got %+v, and a gap at %v", name, got.Heartbeat, got.GapAt)
+		}
 	}
 }

@@ -47,15 +47,20 @@ func (p *Plan) explain(env job.Env) {
 	for _, partition := range p.Vanished {
 		env.Sayf("Partition %d no longer exists, so its checkpoint goes.", partition)
 	}
-	misses, repeats := len(p.Vanished) > 0, false
+	misses, repeats, mirrored := false, false, false
 	for _, m := range p.Moves {
-		misses = misses || m.Skipped+m.Lost > 0 || m.Recreated || m.From > m.LogEnd
+		misses = misses || p.misses(m)
+		if checkpoint := p.seen.Checkpoints[m.Partition]; checkpoint != nil && checkpoint.Heartbeat.Seen {
+			mirrored = true
+		}
 		repeats = repeats || m.ReadAgain > 0
 	}
 	if repeats {
 		env.Sayf("Entries that are read again are applied again: objects can show an earlier state until the workers catch up.")
 	}
-	if misses {
+	if misses && mirrored {
+		env.Sayf(`The sink may lack entries. It has no recovery point from this change until "mongo-processor verify --repair --delete-extra" ends clean.`)
+	} else if misses {
 		env.Sayf(`The sink may lack entries. In D/R mode, run "mongo-processor verify --repair" after this change and before the workers.`)
 	}
 	for _, warning := range p.Warnings {

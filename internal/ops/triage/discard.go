@@ -2,11 +2,14 @@ package triage
 
 import (
 	"context"
+	"time"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
 )
 
 // DiscardRequest is the entries to remove.
@@ -29,6 +32,9 @@ func Discard(ctx context.Context, env job.Env, request DiscardRequest) error {
 			if err := list.print(page); err != nil || request.DryRun {
 				return err
 			}
+			if err := noteLoss(ctx, chosen.Sink, page); err != nil {
+				return err
+			}
 			count, err := chosen.Store.Discard(ctx, chosen.Filter, page)
 			discarded += count
 			return err
@@ -44,4 +50,28 @@ func Discard(ctx context.Context, env job.Env, request DiscardRequest) error {
 		}
 		return err
 	})
+}
+
+// noteLoss ends the recovery point if the entries hold a change of production's, which
+// will be neither applied nor listed. A superseded entry's document has had a later one.
+func noteLoss(ctx context.Context, s *sink.Sink, entries []*parked.Entry) error {
+	asked := map[string]bool{}
+	for _, entry := range entries {
+		if entry.State == parked.Superseded || asked[entry.Topic] {
+			continue
+		}
+		asked[entry.Topic] = true
+		var recovery sink.Recovery
+		err := s.Ask(ctx, func(ctx context.Context) (err error) {
+			recovery, _, err = s.Recovery(ctx, entry.Topic, 0)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if recovery.Expected {
+			return s.RecordDivergence(ctx, "parked entries were discarded at "+when.Stamp(time.Now()))
+		}
+	}
+	return nil
 }

@@ -20,6 +20,8 @@ type Control struct {
 	History *Coverage `bson:"history"`
 	// MendedUpTo is the latest GapAt that a whole repair has made good.
 	MendedUpTo time.Time `bson:"mendedUpTo"`
+	// Diverged is the latest rollback or discard, which counts as a gap.
+	Diverged *Divergence `bson:"diverged"`
 }
 
 // Hold keeps every worker from writing.
@@ -27,6 +29,15 @@ type Hold struct {
 	Since  time.Time `bson:"since"`
 	By     string    `bson:"by"`
 	Reason string    `bson:"reason"`
+	// Failover is set if the site has become the live one.
+	Failover *Failover `bson:"failover,omitempty"`
+}
+
+// Failover is when a sink became the live site, and what it then had of production's.
+type Failover struct {
+	// At is on the sink's own clock. Its change stream from then on has all that clients wrote here.
+	At       time.Time `bson:"at"`
+	Recovery Recovery  `bson:"recovery"`
 }
 
 // Coverage says how far back the history has every change.
