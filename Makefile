@@ -33,8 +33,8 @@ $(LINTER):
 bench: ## Measure speed (ARGS=-help lists the options)
 	@scripts/with-mongod go run ./internal/lab/bench $(ARGS)
 
-soak: ## Run several workers under random faults (SOAK_SEED=1 SOAK_DURATION=10m)
-	@scripts/with-mongod go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v
+soak: ## Run the whole mirror under random faults (SOAK_FAULTS=100 SOAK_SEED=1; SOAK_SHARDED=1 is two shards and Apache Kafka)
+	@scripts/with-mongod $(if $(SOAK_SHARDED),scripts/with-kafka --stopped) go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v
 
 build: ## Build ./mongo-processor
 	$(BUILD) -o mongo-processor ./cmd/mongo-processor

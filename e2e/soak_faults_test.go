@@ -3,122 +3,134 @@
 package e2e
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
-	"sync/atomic"
-	"syscall"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
 	"time"
 
 	"mongo-processor/internal/lab/testenv"
 )
 
-// faults runs the soak's workers, and disturbs them.
-type faults struct {
-	*site
-	*rand.Rand
-	workers [soakWorkers]*testenv.Process
-	// Each worker reaches MongoDB through a proxy of its own.
-	proxies [soakWorkers]*testenv.Proxy
-	// kafkaDown is nil on real Kafka.
-	kafkaDown *atomic.Bool
+// meanGap is the time between two faults. Most last longer, so they overlap.
+const meanGap = 1100 * time.Millisecond
+
+// fault is one way to disturb the site.
+type fault struct {
+	name string
+	// target is held meanwhile, so that a process or a server has one fault at a time.
+	target *sync.Mutex
+	// strike begins the fault and ends it, but leaves the recovery for the next
+	// to meet. It is false if it found nothing to disturb.
+	strike func(dice) bool
 }
 
-func startFaults(s *site, random *rand.Rand) *faults {
-	f := &faults{site: s, Rand: random}
-	if s.topic.Cluster != nil {
-		f.kafkaDown = s.breakKafka(false)
+// dice belong to one goroutine.
+type dice struct{ *rand.Rand }
+
+// last lets a random time pass, up to limit.
+func (d dice) last(limit time.Duration) { time.Sleep(time.Duration(d.Int64N(int64(limit)))) }
+
+// faults runs the soak's servers and services, and disturbs them.
+type faults struct {
+	*site
+	dice
+	// deck holds each fault as often as its weight says.
+	deck     []*fault
+	services []*service
+	kafka    *kafkaGate
+	// mongoDB is the target of the faults of every server.
+	mongoDB sync.Mutex
+	sharded bool
+
+	recoveries []time.Duration
+	tallying   sync.Mutex
+	tally      map[string]int
+	// past is for the report of a failure.
+	past []string
+}
+
+func newFaults(t *testing.T, seed uint64) *faults {
+	f := &faults{dice: dice{rand.New(rand.NewPCG(seed, 1))}, tally: map[string]int{}, sharded: os.Getenv("SOAK_SHARDED") != ""}
+	db := f.startMongoDB(t)
+	f.site = newSiteOn(t, db, f.startKafka(t))
+	f.set(`"batch": {"maxEntries": 50}`)
+	f.patch(`{"kafka": {"consumerParams": {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}}}`)
+	f.addServerFaults("the sink", db)
+	for range soakWorkers {
+		f.addService("a worker", 1, db, "run", "--mongodb")
 	}
-	for i := range f.workers {
-		f.proxies[i] = testenv.NewProxy(s.t, s.db.Addr())
-		f.startWorker(i)
-	}
+	f.add("pause", 2, &f.mongoDB, f.pause)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the last faults:\n%s", strings.Join(f.past[max(0, len(f.past)-faultsPerRound):], "\n"))
+		}
+	})
 	return f
 }
 
-func (f *faults) startWorker(i int) {
-	f.workers[i] = f.start("run", "--mongodb", f.db.URIVia(f.t, f.proxies[i].Addr()))
-	f.workers[i].WaitForOutput(patience, `"starting"`)
+func (f *faults) add(name string, weight int, target *sync.Mutex, strike func(dice) bool) {
+	f.deck = append(f.deck, slices.Repeat([]*fault{{name, target, strike}}, weight)...)
 }
 
-func (f *faults) wantWorkersRunning() {
-	for _, worker := range f.workers {
-		if !worker.Running() {
-			f.t.Fatalf("worker %d ended by itself: %s", worker.PID(), worker.Stderr())
+// deal calls before ahead of each of so many faults, and returns when they have all ended.
+func (f *faults) deal(count int, before func(number int)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for number := 0; number < count && !f.t.Failed(); number++ {
+		f.last(2 * meanGap)
+		before(number)
+		drawn := f.deck[f.IntN(len(f.deck))]
+		for !drawn.target.TryLock() {
+			time.Sleep(20 * time.Millisecond)
+			drawn = f.deck[f.IntN(len(f.deck))]
 		}
+		own := dice{rand.New(rand.NewPCG(f.Uint64(), 0))}
+		running.Go(func() {
+			defer drawn.target.Unlock()
+			began := time.Now()
+			struck := drawn.strike(own)
+			f.tallying.Lock()
+			defer f.tallying.Unlock()
+			if struck {
+				f.tally[drawn.name]++
+			}
+			f.past = append(f.past, fmt.Sprintf("%s for %v: %s (%t)", began.UTC().Format("15:04:05.000"), time.Since(began).Round(time.Millisecond), drawn.name, struck))
+		})
 	}
 }
 
-func (f *faults) stopWorkers() {
-	for _, worker := range f.workers {
-		stopCleanly(f.t, worker)
-	}
-}
-
-// last lets a random time pass, up to limit.
-func (f *faults) last(limit time.Duration) { time.Sleep(time.Duration(f.Int64N(int64(limit)))) }
-
-var soakFailures = []testenv.Failure{
-	{Commands: []string{"commitTransaction"}, CloseConnection: true},
-	{Commands: []string{"commitTransaction"}, WriteConcernError: &testenv.WriteConcernError{Code: 64, Message: "waiting for replication timed out"}},
-	{Commands: []string{"commitTransaction"}, Block: time.Second},
-	{Commands: []string{"insert", "bulkWrite", "delete"}, ErrorCode: 14031},      // a full disk
-	{Commands: []string{"find", "update", "distinct"}, ErrorCode: 10107},         // not the primary
-	{Commands: []string{"find", "createIndexes", "killSessions"}, ErrorCode: 13}, // not authorized
-	{Commands: []string{"delete", "abortTransaction"}, CloseConnection: true},
-}
-
-// strike calls send, lets one random fault hit the work that follows, ends the
-// fault and names it. It does not wait for the recovery, which the next may meet.
-func (f *faults) strike(send func()) string {
-	f.wantWorkersRunning()
-	kind, victim := f.IntN(9), f.IntN(soakWorkers)
-	worker := f.workers[victim]
-	if kind <= 2 && f.topic.Cluster != nil {
-		f.topic.WaitForMembers(f.t, recoverWithin, soakWorkers) // see recoverWithin
-	}
-	send()
-	f.last(150 * time.Millisecond)
-	switch kind {
-	case 0:
-		worker.Kill()
-		f.startWorker(victim)
-		return "kill -9"
-	case 1:
-		stopCleanly(f.t, worker)
-		f.startWorker(victim)
-		return "SIGTERM"
-	case 2:
-		worker.Signal(syscall.SIGSTOP)
-		f.last(12 * time.Second) // either side of the session's timeout
-		worker.Signal(syscall.SIGCONT)
-		return "SIGSTOP"
-	case 3:
-		f.run(0, "pause")
-		paused := f.checkpointOffsets()
-		f.last(2 * time.Second)
-		if now := f.checkpointOffsets(); !maps.Equal(now, paused) {
-			f.t.Errorf("the checkpoints moved from %v to %v during a pause", paused, now)
+// awaitRecovery fails on a stall, and on a service that has given up.
+func (f *faults) awaitRecovery(what string, recovered func() bool) {
+	f.t.Helper()
+	began := time.Now()
+	testenv.Eventually(f.t, recoverWithin, what, func() bool {
+		for _, s := range f.services {
+			s.wantRunning()
 		}
-		f.run(0, "resume")
-		return "pause"
-	case 4:
-		if f.kafkaDown == nil {
-			return "nothing"
+		if f.t.Failed() {
+			f.t.FailNow()
 		}
-		f.kafkaDown.Store(true)
-		f.last(2 * time.Second)
-		f.kafkaDown.Store(false)
-		return "Kafka cut"
-	case 5, 6:
-		f.proxies[victim].Cut()
-		f.last(3 * time.Second)
-		f.proxies[victim].Restore()
-		return "MongoDB cut"
-	default:
-		failure := soakFailures[f.IntN(len(soakFailures))]
-		point := f.db.FailPoint(f.t, failure)
-		f.last(2 * time.Second)
-		point.Off()
-		return "failing " + failure.Commands[0]
+		return recovered()
+	})
+	f.recoveries = append(f.recoveries, time.Since(began).Round(100*time.Millisecond))
+}
+
+func (f *faults) struck() (total int) {
+	for _, count := range f.tally {
+		total += count
 	}
+	return total
+}
+
+func (f *faults) summary() string {
+	lines := []string{fmt.Sprintf("%d faults; the slowest recovery took %v", f.struck(), slices.Max(f.recoveries))}
+	for _, name := range slices.Sorted(maps.Keys(f.tally)) {
+		lines = append(lines, fmt.Sprintf("%5d  %s", f.tally[name], name))
+	}
+	return strings.Join(lines, "\n")
 }

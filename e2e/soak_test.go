@@ -4,222 +4,100 @@ package e2e
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"hash/crc32"
-	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.mongodb.org/mongo-driver/v2/bson"
-
-	"mongo-processor/internal/lab/conformance"
-	"mongo-processor/internal/lab/model"
-	"mongo-processor/internal/lab/sample"
-	"mongo-processor/internal/lab/testenv"
-	"mongo-processor/internal/store/parked"
-	"mongo-processor/internal/store/sink"
-	"mongo-processor/processor"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
 const (
 	soakPartitions = 6
 	soakWorkers    = 3
-	faultsPerRound = 5
-	// recoverWithin allows for kfake, which stalls a group for a minute if its leader dies in mid-rebalance.
-	recoverWithin = 3 * time.Minute
+	faultsPerRound = 50
+	// recoverWithin is less than the watchdogs allow, so a stall that only they would end fails the
+	// soak. It allows for kfake, which stalls a group for a minute if its leader dies in mid-rebalance.
+	recoverWithin = 2 * time.Minute
 )
 
-// soak is a site whose workers meet random faults. The seed decides the entries
-// and the faults, though not the instant at which a fault finds a worker.
-type soak struct {
-	*site
-	*rand.Rand
-	mode    string
-	faults  *faults
-	answers *kgo.Client
+// traffic is what goes through the site, and what must come of it.
+type traffic interface {
+	// round sends some while so many faults strike, awaits the recovery, checks the sink, and says how much it sent.
+	round(number int, f *faults, count int) string
 }
 
-func TestSoakSeveralWorkersUnderRandomFaultsEndAsTheModelSays(t *testing.T) {
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), fmt.Sprint(rand.Uint32())), 10, 64)
+// TestSoak has these settings:
+//
+//	SOAK_MODE      mirror (the default) is production through capture; dr and ingestion are the model's entries
+//	SOAK_FAULTS    how many, 100 by default
+//	SOAK_SHARDED   if set, MongoDB has two shards
+//	SOAK_SEED      decides the traffic and the draw of faults, though not what a fault finds in progress
+//
+// Kafka is Apache's under scripts/with-kafka, and with --stopped it is killed too.
+func TestSoak(t *testing.T) {
+	seed, wanted, mode := soakNumber(t, "SOAK_SEED", rand.IntN(1<<31)), soakNumber(t, "SOAK_FAULTS", 100), cmp.Or(os.Getenv("SOAK_MODE"), "mirror")
+	t.Logf("SOAK_MODE=%s SOAK_FAULTS=%d SOAK_SEED=%d", mode, wanted, seed)
+	f := newFaults(t, uint64(seed))
+	var load traffic
+	switch mode {
+	case "mirror":
+		load = newMirrorTraffic(f, uint64(seed))
+	case "dr", "ingestion":
+		load = newModelTraffic(f.site, mode, uint64(seed))
+	default:
+		t.Fatalf("SOAK_MODE is %q; want mirror, dr or ingestion", mode)
+	}
+	f.startServices()
+
+	began := time.Now()
+	for number := 1; f.struck() < wanted && !t.Failed(); number++ {
+		sent := load.round(number, f, min(faultsPerRound, wanted-f.struck()))
+		t.Logf("round %d: %s; recovered in %v; %d faults in %v", number, sent, f.recoveries[number-1], f.struck(), time.Since(began).Round(time.Second))
+	}
+	f.stopServices()
+	t.Log(f.summary())
+}
+
+func soakNumber(t *testing.T, variable string, fallback int) int {
+	t.Helper()
+	number, err := strconv.Atoi(cmp.Or(os.Getenv(variable), fmt.Sprint(fallback)))
 	if err != nil {
-		t.Fatalf("SOAK_SEED: %v", err)
+		t.Fatalf("%s: %v", variable, err)
 	}
-	duration, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_DURATION"), "10m"))
-	if err != nil {
-		t.Fatalf("SOAK_DURATION: %v", err)
-	}
-	s := &soak{site: newSite(t, soakPartitions), Rand: rand.New(rand.NewPCG(seed, 0)), mode: []string{"dr", "ingestion"}[seed%2]}
-	t.Logf("SOAK_SEED=%d SOAK_DURATION=%v, in %s mode", seed, duration, s.mode)
-	s.configure()
-	s.faults = startFaults(s.site, s.Rand)
-
-	for number, end := 1, time.Now().Add(duration); time.Now().Before(end) && !t.Failed(); number++ {
-		began, r := time.Now(), s.newRound(number)
-		met := s.play(r)
-		s.verify(r)
-		t.Logf("round %d: %d entries in %v, through %q", number, len(r.records), time.Since(began).Round(time.Second), met)
-	}
-	s.faults.stopWorkers()
+	return number
 }
 
-// configure gives the workers the locations and sites that every history has.
-func (s *soak) configure() {
-	var fixture struct{ Locations, BootstrapList json.RawMessage }
-	s.check(json.Unmarshal(model.Generate(0, model.Options{Mode: s.mode}).Fixture, &fixture))
-	s.write(filepath.Join(filepath.Dir(s.config), "locationConfig.json"), fixture.Locations)
-	type destination struct {
-		Site    string   `json:"site"`
-		Type    string   `json:"type,omitempty"`
-		Servers []string `json:"servers,omitempty"`
-	}
-	var destinations []destination
-	s.check(json.Unmarshal(fixture.BootstrapList, &destinations))
-	for i := range destinations {
-		if destinations[i].Type == "" {
-			destinations[i].Servers = []string{"localhost:8001"} // never dialled
+// insist repeats a step of the soak's own, which the faults disturb as they do the product's.
+func (s *site) insist(what string, step func() error) {
+	s.t.Helper()
+	for end := time.Now().Add(recoverWithin); ; time.Sleep(100 * time.Millisecond) {
+		err := step()
+		if err == nil {
+			return
 		}
-	}
-	s.patch(`{"extensions": {"replication": {"destination": {"bootstrapList": ` + string(marshal(s.t, destinations)) + `}}}}`)
-	s.set(`"mode": ` + s.quote(s.mode) + `, "batch": {"maxEntries": 50}`)
-	topic := s.answerOnNewTopic()
-	s.answers = topic.NewClient(s.t, kgo.ConsumeTopics(topic.Name))
-}
-
-// round is one history of the model's, and a bucket whose objects' versions go to different partitions.
-type round struct {
-	history *conformance.Case
-	// late is the record of a bucket that appears only in mid-round.
-	late    bson.Raw
-	records []*kgo.Record
-	parked  map[*kgo.Record]bool
-
-	spread     string
-	wantSpread map[string]string
-}
-
-func keyedRecord(key string, value []byte) *kgo.Record {
-	return &kgo.Record{Partition: int32(crc32.ChecksumIEEE([]byte(key)) % soakPartitions), Value: value}
-}
-
-func (s *soak) newRound(number int) *round {
-	generated := model.Generate(s.Uint64(), model.Options{Mode: s.mode, Buckets: 3, Objects: 60, Entries: 2500})
-	history, err := conformance.Parse(generated.Fixture)
-	s.check(err)
-	r := &round{history: history, late: history.Buckets[0], parked: map[*kgo.Record]bool{}, spread: fmt.Sprint("spread-", number), wantSpread: map[string]string{}}
-	early := *history
-	early.Buckets = history.Buckets[1:]
-	s.check(early.Seed(s.t.Context(), s.db.DB))
-	s.addBucket(r.spread)
-
-	for i, value := range history.Values([]conformance.Form{conformance.AsObject, conformance.AsString}[s.IntN(2)]) {
-		record := keyedRecord(generated.Keys[i], value)
-		r.records, r.parked[record] = append(r.records, record), history.Entries[i].Outcome == processor.Parked
-		if i%10 == 0 {
-			r.records = append(r.records, s.spreadObject(r, fmt.Sprint("object-", i))...)
+		if time.Now().After(end) || s.t.Context().Err() != nil {
+			s.t.Fatalf("%s: %v", what, err)
 		}
-	}
-	return r
-}
-
-// spreadObject keys each version on its own, as Backbeat's ingestion does. In
-// whatever order they apply, the newest that is left must be the master.
-func (s *soak) spreadObject(r *round, name string) []*kgo.Record {
-	var puts, deletes []*kgo.Record
-	for version := range 2 + s.IntN(4) {
-		o := sample.Object{Bucket: r.spread, Name: name, Version: version + 1, IsDeleteMarker: s.IntN(4) == 0, Location: sample.Ingested}
-		puts = append(puts, keyedRecord(o.Key(), o.Put()))
-		if s.IntN(3) == 0 {
-			deletes = append(deletes, keyedRecord(o.Key(), o.Delete()))
-			continue
-		}
-		r.wantSpread[o.ID()], r.wantSpread[o.MasterID()] = sample.VersionID(o.Version), sample.VersionID(o.Version)
-		if o.IsDeleteMarker {
-			delete(r.wantSpread, o.MasterID())
-		}
-	}
-	return append(puts, deletes...)
-}
-
-// play sends the round in parts, each into a fault, and names the faults.
-func (s *soak) play(r *round) (met []string) {
-	lateAfter := s.IntN(faultsPerRound)
-	for part := range slices.Chunk(r.records, len(r.records)/faultsPerRound+1) {
-		met = append(met, s.faults.strike(func() { s.topic.Produce(s.t, part...) }))
-		if len(met) == lateAfter+1 {
-			_, err := s.db.DB.Collection(sink.Metastore).InsertOne(s.t.Context(), r.late)
-			s.check(err)
-		}
-	}
-	s.topic.WaitForCommit(s.t, recoverWithin)
-	testenv.Eventually(s.t, recoverWithin, "the waiting entries and the answers", func() bool {
-		s.faults.wantWorkersRunning()
-		waiting, err := s.db.DB.Collection(parkedStore).CountDocuments(s.t.Context(), bson.M{"state": parked.Waiting})
-		return err == nil && waiting == 0 && s.count(outboxStore) == 0
-	})
-	return met
-}
-
-// verify checks the round, and clears the sink for the next.
-func (s *soak) verify(r *round) {
-	differences, err := r.history.Check(s.t.Context(), s.db.DB)
-	s.check(err)
-	for _, difference := range differences {
-		s.t.Error(difference)
-	}
-	got := s.bucketContents(r.spread)
-	all := maps.Clone(got)
-	maps.Copy(all, r.wantSpread)
-	for id := range all {
-		if got[id] != r.wantSpread[id] {
-			s.t.Errorf("%s %q holds version %q, want %q", r.spread, id, got[id], r.wantSpread[id])
-		}
-	}
-	s.wantMirroredEnds()
-
-	timesParked := map[answeredOffset]int{}
-	for _, entry := range documentsIn[parked.Entry](s.site, parkedStore, bson.M{}) {
-		timesParked[answeredOffset{entry.Partition, entry.Offset}]++
-	}
-	answered := s.readAnswers()
-	for _, record := range r.records {
-		at, wantParked := answeredOffset{record.Partition, record.Offset}, 0
-		if r.parked[record] {
-			wantParked = 1
-		}
-		if timesParked[at] != wantParked || answered["ack"][at] == r.parked[record] || r.parked[record] && !answered["nack"][at] {
-			s.t.Errorf("%+v is parked %d times, want %d; ack %t, nack %t: %.300q", at, timesParked[at], wantParked, answered["ack"][at], answered["nack"][at], record.Value)
-		}
-	}
-
-	s.emptyCollection(s.t.Context(), parkedStore)
-	for _, bucket := range append(slices.Collect(maps.Keys(r.history.Want)), r.spread) {
-		s.check(s.db.DB.Collection(bucket).Drop(s.t.Context()))
 	}
 }
 
-// readAnswers returns, by status, the offsets that were answered since the last call.
-func (s *soak) readAnswers() map[string]map[answeredOffset]bool {
-	// The topic has one partition, so this record comes after them all.
-	last := &kgo.Record{Value: []byte("{}")}
-	s.check(s.answers.ProduceSync(s.t.Context(), last).FirstErr())
-	answered := map[string]map[answeredOffset]bool{"ack": {}, "nack": {}}
-	for {
-		for record := range s.answers.PollFetches(s.t.Context()).RecordsAll() {
-			if record.Offset == last.Offset {
-				return answered
-			}
-			var answer feedbackRecord
-			s.check(json.Unmarshal(record.Value, &answer))
-			for _, offset := range answer.Offsets {
-				answered[answer.Status][offset] = true
-			}
-		}
+// exceptDuplicate passes over an insert that an earlier attempt has made, for good.
+func exceptDuplicate(err error) error {
+	one, _ := errors.AsType[mongo.WriteException](err)
+	many, _ := errors.AsType[mongo.BulkWriteException](err)
+	if mongo.IsDuplicateKeyError(err) && one.WriteConcernError == nil && many.WriteConcernError == nil {
+		return nil
 	}
+	return err
+}
+
+// isEmpty is false while the sink cannot say.
+func (s *site) isEmpty(collection string, filter bson.M) bool {
+	count, err := s.db.DB.Collection(collection).CountDocuments(s.t.Context(), filter)
+	return err == nil && count == 0
 }

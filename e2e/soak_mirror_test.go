@@ -1,0 +1,214 @@
+//go:build soak
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/lab/traces"
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
+)
+
+const (
+	// callsBeforeCapture leave something for the first copy, which meets the first faults.
+	callsBeforeCapture = 200
+	callEvery          = 40 * time.Millisecond
+	// auditEvery is how often the recovery point is put to the test.
+	auditEvery = 700 * time.Millisecond
+)
+
+// mirrorTraffic is production's writes, through capture. The sink must end as
+// production does, and at no time may its recovery point promise too much.
+type mirrorTraffic struct {
+	*site
+	production *testenv.Database
+
+	// calling is held during a call. It guards the next three.
+	calling   sync.Mutex
+	generator *traces.Generator
+	session   *mongo.Session
+	now       traces.Database
+
+	// unpromised are the writes that no recovery point has passed yet, listed before they are made.
+	listing    sync.Mutex
+	unpromised []*timedWrite
+	written    int
+
+	// promised is production as it was at point, the latest recovery point seen.
+	promised traces.Database
+	point    time.Time
+	audits   int
+}
+
+type timedWrite struct {
+	traces.Write
+	// at is a second on production's clock that the write does not come after, or zero until it is made.
+	at time.Time
+}
+
+func newMirrorTraffic(f *faults, seed uint64) *mirrorTraffic {
+	m := &mirrorTraffic{site: f.site, production: f.startMongoDB(f.t), generator: traces.NewGenerator(seed), now: traces.Database{}, promised: traces.Database{}}
+	m.mirror(m.production)
+	var err error
+	m.session, err = m.production.DB.Client().StartSession()
+	m.check(err)
+	for range callsBeforeCapture {
+		m.call(m.generator.Next)
+	}
+
+	f.addServerFaults("production", m.production)
+	capture := f.addService("capture", 2, m.production, "capture", "--source")
+	f.add("capture meets a second", 2, &capture.target, capture.meetRival)
+	if f.sharded {
+		moving := new(sync.Mutex)
+		f.add("a chunk moves at production", 6, moving, func(d dice) bool { return m.moveChunk(f, d, m.production) })
+		f.add("a chunk moves at the sink", 6, moving, func(d dice) bool { return m.moveChunk(f, d, m.db) })
+	}
+	return m
+}
+
+func (m *mirrorTraffic) round(_ int, f *faults, count int) string {
+	written, audits := m.written, m.audits
+	stopAudits := m.repeat(auditEvery, m.audit)
+	defer stopAudits()
+	stopCalls := m.repeat(callEvery, func() { m.call(m.generator.Next) })
+	defer stopCalls()
+	f.deal(count, func(int) {})
+	stopCalls()
+	m.call(m.generator.Rest)
+
+	f.awaitRecovery("the recovery point to pass the last write, with nothing waiting", func() bool {
+		m.listing.Lock()
+		passed := len(m.unpromised) == 0
+		m.listing.Unlock()
+		return passed && m.isEmpty(parkedStore, bson.M{"state": parked.Waiting})
+	})
+	stopAudits()
+	var production traces.Database
+	m.insist("read production", func() (err error) {
+		production, err = traces.Load(m.t.Context(), m.production.DB)
+		return err
+	})
+	if !reflect.DeepEqual(production, m.now) {
+		m.t.Fatal("production does not hold what the soak wrote there, so this run proves nothing")
+	}
+	m.wantMirrorOf(m.production)
+	return fmt.Sprintf("%d writes, %d recovery points checked", m.written-written, m.audits-audits)
+}
+
+// repeat runs a step over and over, in the background, until stop is called.
+func (m *mirrorTraffic) repeat(pause time.Duration, step func()) (stop func()) {
+	ctx, cancel := context.WithCancel(m.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ; ctx.Err() == nil && !m.t.Failed(); time.Sleep(pause) {
+			step()
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// call makes the next writes at production. Each may be repeated, since a fault can hide its success.
+func (m *mirrorTraffic) call(next func() []traces.Write) {
+	m.calling.Lock()
+	defer m.calling.Unlock()
+	var writes []*timedWrite
+	for _, w := range next() {
+		writes = append(writes, &timedWrite{Write: w})
+	}
+	m.listing.Lock()
+	m.unpromised = append(m.unpromised, writes...)
+	m.listing.Unlock()
+	ctx := mongo.NewSessionContext(m.t.Context(), m.session)
+	for _, w := range writes {
+		m.insist("write at production", func() error { return exceptDuplicate(w.Replay(ctx, m.production.DB)) })
+		m.now.Apply(w.Write)
+		m.written++
+		m.listing.Lock()
+		w.at = time.Unix(int64(m.session.OperationTime().T), 0)
+		m.listing.Unlock()
+	}
+}
+
+// audit holds the sink to the recovery point that status gives. What production wrote
+// before it, and has not touched since, must be there or be listed as waiting.
+func (m *mirrorTraffic) audit() {
+	var status struct{ RecoveryPoint time.Time }
+	output, _ := m.ask("status", "--json")
+	if json.Unmarshal(output, &status) != nil || !status.RecoveryPoint.After(m.point) {
+		return
+	}
+	// In this order, an entry that stops waiting meanwhile is seen in one or the other.
+	listed, err := sink.All[parked.Entry](m.t.Context(), m.db.DB.Collection(parkedStore), bson.D{})
+	if err != nil {
+		return
+	}
+	mirror, err := traces.Load(m.t.Context(), m.db.DB)
+	if err != nil {
+		return
+	}
+	m.point, m.audits = status.RecoveryPoint, m.audits+1
+
+	type thing struct{ bucket, object string }
+	excused, excusedBuckets := map[thing]bool{}, map[string]bool{}
+	for _, entry := range listed {
+		excused[thing{entry.Bucket, entry.Name}] = true
+		if entry.State != parked.Waiting {
+			m.t.Errorf("an entry is parked: %s: %.500q", entry.Error, entry.Value)
+		}
+	}
+	m.listing.Lock()
+	defer m.listing.Unlock()
+	for len(m.unpromised) > 0 && !m.unpromised[0].at.IsZero() && m.unpromised[0].at.Before(m.point) {
+		m.promised.Apply(m.unpromised[0].Write)
+		m.unpromised = m.unpromised[1:]
+	}
+	for _, w := range m.unpromised {
+		name, _ := w.Object()
+		excused[thing{w.Bucket(), name}] = true
+		if w.Collection == sink.Metastore && w.Op != traces.Update {
+			excusedBuckets[w.Bucket()] = true
+		}
+	}
+	for _, difference := range traces.Compare(m.promised, mirror) {
+		if !excused[thing{difference.Bucket, difference.Object}] && !excusedBuckets[difference.Bucket] {
+			m.t.Errorf("the recovery point %s is false: %s", m.point.Format(time.TimeOnly), difference)
+		}
+	}
+}
+
+// moveChunk moves a part of a random bucket, at production or at the sink.
+func (m *mirrorTraffic) moveChunk(f *faults, d dice, db *testenv.Database) bool {
+	bucket, id := m.shardBucket(f, d, db)
+	return id != "" && f.moveChunk(db, bucket, id)
+}
+
+// shardBucket holds the calls back, so that the bucket is not deleted just then, and made again by sharding it.
+func (m *mirrorTraffic) shardBucket(f *faults, d dice, db *testenv.Database) (bucket, id string) {
+	m.calling.Lock()
+	defer m.calling.Unlock()
+	buckets := slices.DeleteFunc(slices.Sorted(maps.Keys(m.now[sink.Metastore])), func(name string) bool { return len(m.now[name]) == 0 })
+	bucket = buckets[d.IntN(len(buckets))]
+	there := bson.M{"_id": bucket, "value.uid": m.now[sink.Metastore][bucket].Lookup("value", "uid")}
+	if db.DB.Collection(sink.Metastore).FindOne(m.t.Context(), there).Err() != nil {
+		return "", ""
+	}
+	m.insist("shard "+bucket, func() error { return f.shard(db, bucket) })
+	ids := slices.Sorted(maps.Keys(m.now[bucket]))
+	return bucket, ids[d.IntN(len(ids))]
+}
