@@ -66,7 +66,7 @@ func Connect(ctx context.Context, cfg config.MongoDB, writer string) (*Sink, err
 	if opts.ConnectTimeout == nil {
 		opts.SetConnectTimeout(reachWithin)
 	}
-	client, err := mongo.Connect(opts)
+	client, err := newClient(opts)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach MongoDB at %s: %w", cfg.Address(), err)
 	}
