@@ -9,7 +9,7 @@ KAFKA_PACKAGES := ./internal/worker/relay/... ./internal/ops/capture/... ./cmd/.
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
-.PHONY: help demo test test-kafka lint bench soak build dist
+.PHONY: help demo test test-kafka cover lint bench soak build dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -22,6 +22,9 @@ test: ## Run the tests, on real MongoDB and an embedded broker (RACE=1 adds the 
 
 test-kafka: ## Run the Kafka-facing tests on Apache Kafka (needs Java 17 and Maven)
 	@scripts/with-mongod scripts/with-kafka go test -parallel 8 $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
+
+cover: ## List the functions that no test runs, end-to-end tests included (ARGS='-run X ./e2e' chooses tests)
+	@scripts/with-mongod scripts/cover $(TESTFLAGS) $(or $(ARGS),./...)
 
 lint: $(LINTER) ## Run golangci-lint and go vet
 	$(LINTER) run --allow-parallel-runners ./...

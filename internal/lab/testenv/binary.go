@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,8 +23,11 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 	atExit(func() error { return os.RemoveAll(dir) })
 
 	path := filepath.Join(dir, "mongo-processor")
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-buildvcs=false",
-		"-o", path, "mongo-processor/cmd/mongo-processor")
+	args := []string{"build", fmt.Sprintf("-race=%t", raceEnabled()), "-buildvcs=false", "-o", path}
+	if mode := testing.CoverMode(); mode != "" {
+		args = append(args, "-covermode", mode)
+	}
+	cmd := exec.Command("go", append(args, "mongo-processor/cmd/mongo-processor")...)
 	cmd.Dir = packageDir
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
@@ -32,13 +36,21 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 })
 
 // Binary returns the path of mongo-processor, built once for the package's
-// tests, with the race detector if they have it.
+// tests, with the race detector and coverage if they have those.
 func Binary(t testing.TB) string {
 	t.Helper()
 	requireMain(t)
 	path, err := buildBinary()
 	must(t, "build mongo-processor", err)
 	return path
+}
+
+// coverageEnv makes the binary leave its counts where the tests leave theirs.
+func coverageEnv() []string {
+	if testing.CoverMode() == "" {
+		return nil
+	}
+	return []string{"GOCOVERDIR=" + flag.Lookup("test.gocoverdir").Value.String()}
 }
 
 func raceEnabled() bool {

@@ -49,7 +49,7 @@ func (c Command) Start(t testing.TB) *Process {
 	p := &Process{t: t}
 	cmd := exec.Command(c.Path, c.Args...)
 	// The race detector otherwise sleeps for a second at each exit.
-	cmd.Env = slices.Concat([]string{"GORACE=atexit_sleep_ms=0"}, os.Environ(), c.Env)
+	cmd.Env = slices.Concat([]string{"GORACE=atexit_sleep_ms=0"}, os.Environ(), coverageEnv(), c.Env)
 	cmd.Dir, cmd.Stdin = c.Dir, c.Stdin
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(&p.stdout, &p.both), io.MultiWriter(&p.stderr, &p.both)
 	cmd.WaitDelay = 5 * time.Second // in case a grandchild keeps the output open
