@@ -17,7 +17,7 @@ func newPauseCommand(a *app) *cobra.Command {
 Workers, restarted ones too, stay live but out of the group until "resume".
 
 It needs only MongoDB. If Kafka answers, it also waits up to 10 s for the group to empty.`,
-		Example: `  mongo-processor pause --config config.yaml --reason "failover to this site"
+		Example: `  mongo-processor pause --config config.yaml --reason "restoring a backup"
   mongo-processor pause --mongodb mongodb://localhost:27017/metadata`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return pause.Pause(command.Context(), a.env(), reason) },
@@ -27,12 +27,17 @@ It needs only MongoDB. If Kafka answers, it also waits up to 10 s for the group 
 }
 
 func newResumeCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "resume",
-		Short:   "Lift the hold that pause placed",
-		Long:    `Lift the hold that "pause" placed. Workers rejoin the group and go on from their checkpoints.`,
+	var force bool
+	command := &cobra.Command{
+		Use:   "resume",
+		Short: "Lift the hold that pause placed",
+		Long: `Lift the hold that "pause" placed. Workers rejoin the group and go on from their checkpoints.
+
+After "failover --apply" it exits 3 and changes nothing, unless --force is given.`,
 		Example: `  mongo-processor resume --config config.yaml`,
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return pause.Resume(command.Context(), a.env()) },
+		RunE:    func(command *cobra.Command, _ []string) error { return pause.Resume(command.Context(), a.env(), force) },
 	}
+	command.Flags().BoolVar(&force, "force", false, "resume after a failover, though that puts production's stream over what clients have written here")
+	return command
 }

@@ -15,13 +15,13 @@ func newStatusCommand(a *app) *cobra.Command {
 	var remote bool
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show each partition's lag, and whether the sink has caught up",
-		Long: `Show each partition's position, lag and owner, the parked entries, how close retention
-is, and any hold. The last line says whether the sink has caught up, or why not. It
-writes nothing and needs no worker. With Kafka gone, it reports what the sink knows.
+		Short: "Show the lag and the recovery point, and whether the sink has caught up",
+		Long: `Show the recovery point, each partition's position, lag and owner, the parked entries, how
+close retention is, and any hold. The last line says whether the sink has caught up, or why
+not. It writes nothing and needs no worker. With Kafka gone, it reports what the sink knows.
 
-Exit status: 0 caught up; 3 the lag exceeds --max-lag or is unknown, or anything is
-parked or waiting; 1 MongoDB cannot be read.`,
+Exit status: 0 caught up; 3 the lag, or the recovery point of a topic that capture feeds, is
+over --max-lag or unknown, or anything is parked or waiting; 1 MongoDB cannot be read.`,
 		Example: `  mongo-processor status --config config.yaml
   mongo-processor status --config config.yaml --max-lag 0 --remote
   mongo-processor status --config config.yaml --json | jq .lagSeconds`,
@@ -34,7 +34,7 @@ parked or waiting; 1 MongoDB cannot be read.`,
 			return status.Run(command.Context(), a.env(), status.Options{MaxLag: limit, CountRemote: remote})
 		},
 	}
-	command.Flags().StringVar(&maxLag, "max-lag", "30s", "the greatest age of an unapplied entry, a `DURATION`, that counts as caught up; 0 allows none")
+	command.Flags().StringVar(&maxLag, "max-lag", "30s", "the greatest age, a `DURATION`, of an unapplied entry and of the recovery point; 0 asks only that nothing is left to apply")
 	command.Flags().BoolVar(&remote, "remote", false, "count the versions whose data is still at the source; this reads every bucket")
 	a.jsonFlag(command, "print one JSON object")
 	return command

@@ -134,6 +134,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err == nil {
 		tasks.Go(func() { w.watchSink(background) })
 		tasks.Go(func() { w.dropOrphans(background) })
+		tasks.Go(func() { w.watchRecoveryPoint(background) })
 		if w.sites != nil {
 			tasks.Go(func() { w.sites.Run(background) })
 		}

@@ -38,6 +38,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	backbeat backbeatMetrics
 	lag      lagCollector
+	recovery recoveryMetrics
 
 	entries         *prometheus.CounterVec
 	entriesOf       map[string]prometheus.Counter // spares Processed the hashing of a label
@@ -63,6 +64,7 @@ func New() *Metrics {
 	m := &Metrics{
 		registry: registry,
 		backbeat: newBackbeatMetrics(factory),
+		recovery: newRecoveryMetrics(gauge),
 		entries: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "entries_total", Help: "Entries processed, by outcome.",
 		}, []string{"outcome"}),

@@ -30,23 +30,36 @@ func Pause(ctx context.Context, env job.Env, reason string) error {
 	if err != nil {
 		return err
 	}
-	hold := sink.Hold{Since: time.Now(), By: userAtHost(), Reason: reason}
-	if earlier != nil {
-		hold = sink.Hold{Since: earlier.Since, By: earlier.By, Reason: cmp.Or(reason, earlier.Reason)}
-	}
-	if err := site.Sink.RequireTransactions("pause", "to stop a batch that is under way"); err != nil {
+	hold, err := Place(ctx, site.Sink, reason, nil)
+	if err != nil {
 		return err
 	}
-	// Also when there is a hold: the pause that placed it may have failed before its fence.
-	if err := site.Sink.Ask(ctx, func(ctx context.Context) error { return site.Sink.Pause(ctx, hold) }); err != nil {
-		return fmt.Errorf("the pause is not confirmed, so run it again: %w", err)
-	}
 	if earlier != nil {
-		env.Sayf("Already paused %s.", describeHold(&hold))
+		env.Sayf("Already paused %s.", describeHold(hold))
 	}
 	env.Sayf("Paused: no worker writes to database %q until \"mongo-processor resume\".", site.Config.MongoDB.Database)
-	awaitLeavers(ctx, env, &hold)
+	awaitLeavers(ctx, env, hold)
 	return nil
+}
+
+// Place places the hold, or confirms the one there is, whose reason and failover stay unless others are given.
+func Place(ctx context.Context, s *sink.Sink, reason string, failover *sink.Failover) (*sink.Hold, error) {
+	hold, err := s.Hold(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if hold == nil {
+		hold = &sink.Hold{Since: time.Now(), By: userAtHost()}
+	}
+	hold.Reason, hold.Failover = cmp.Or(reason, hold.Reason), cmp.Or(failover, hold.Failover)
+	if err := s.RequireTransactions("pause", "to stop a batch that is under way"); err != nil {
+		return nil, err
+	}
+	// Also when there is a hold: the pause that placed it may have failed before its fence.
+	if err := s.Ask(ctx, func(ctx context.Context) error { return s.Pause(ctx, *hold) }); err != nil {
+		return nil, fmt.Errorf("the pause is not confirmed, so run it again: %w", err)
+	}
+	return hold, nil
 }
 
 // awaitLeavers only informs: a site is fenced at failover, when Kafka may be gone.
@@ -72,8 +85,8 @@ func awaitLeavers(ctx context.Context, env job.Env, hold *sink.Hold) {
 	}
 }
 
-// Resume lifts the hold.
-func Resume(ctx context.Context, env job.Env) error {
+// Resume lifts the hold. After a failover it takes force, and otherwise returns job.ErrNo.
+func Resume(ctx context.Context, env job.Env, force bool) error {
 	site, err := env.Open(ctx, config.NeedSink)
 	if err != nil {
 		return err
@@ -87,10 +100,18 @@ func Resume(ctx context.Context, env job.Env) error {
 		env.Sayf("Database %q is not paused; nothing to do.", site.Config.MongoDB.Database)
 		return nil
 	}
+	if hold.Failover != nil && !force {
+		env.Sayf("Not resumed: this site failed over at %s, and workers would put production's stream over what clients have written here since.\n"+
+			"If it is to be a sink again, add --force.", when.Format(hold.Failover.At, time.Now()))
+		return job.ErrNo
+	}
 	if err := site.Sink.Ask(ctx, site.Sink.Resume); err != nil {
 		return err
 	}
 	env.Sayf("Resumed: workers go on from their checkpoints. It had been paused %s.", describeHold(hold))
+	if hold.Failover != nil {
+		env.Sayf(`The failover of %s is forgotten. What clients wrote here stays until "verify --repair --delete-extra".`, when.Stamp(hold.Failover.At))
+	}
 	return nil
 }
 

@@ -1,6 +1,10 @@
 package status
 
-import "time"
+import (
+	"time"
+
+	"mongo-processor/internal/store/sink"
+)
 
 // Report is the state of one topic and its sink. What is nil is absent or unknown.
 type Report struct {
@@ -11,6 +15,12 @@ type Report struct {
 	CaughtUp bool `json:"caughtUp"`
 	// Verdict says so in one line, or why not.
 	Verdict string `json:"verdict"`
+
+	// RecoveryPoint is on production's clock. Where it is nil, NoRecoveryPoint says why.
+	RecoveryPoint        *time.Time    `json:"recoveryPoint"`
+	RecoveryPointSeconds *float64      `json:"recoveryPointSeconds"`
+	NoRecoveryPoint      string        `json:"noRecoveryPoint,omitempty"`
+	Recovery             sink.Recovery `json:"-"`
 
 	Partitions []Partition `json:"partitions"`
 	// LagEntries is the partitions' sum, and LagSeconds their greatest.
@@ -31,6 +41,7 @@ type Report struct {
 
 	Retention *Retention `json:"retention"`
 	Hold      *Hold      `json:"hold"`
+	Failover  *Failover  `json:"failover"`
 	History   *History   `json:"history"`
 	Remote    *Remote    `json:"remote,omitempty"`
 
@@ -47,10 +58,10 @@ type Partition struct {
 	LogEnd      *int64 `json:"logEnd"`
 	// Next is where a worker would start.
 	Next *int64 `json:"next"`
-	// LagEntries counts the offsets from the first unapplied entry, and LagSeconds is its age.
+	// LagEntries counts the unapplied entries, and LagSeconds is the age of the first.
 	LagEntries *int64   `json:"lagEntries"`
 	LagSeconds *float64 `json:"lagSeconds"`
-	// OpenTransaction is the offset from which a producer's open transaction hides the log.
+	// OpenTransaction is the offset from which a producer's open transaction hides entries.
 	OpenTransaction *int64 `json:"openTransaction,omitempty"`
 	// NewestApplied is when the entry before the checkpoint was sent.
 	NewestApplied time.Time `json:"newestApplied,omitzero"`
@@ -74,6 +85,13 @@ type Hold struct {
 	Since  time.Time `json:"since"`
 	By     string    `json:"by"`
 	Reason string    `json:"reason"`
+}
+
+// Failover is when the sink became the live site, and the recovery point that it then had.
+type Failover struct {
+	At              time.Time  `json:"at"`
+	RecoveryPoint   *time.Time `json:"recoveryPoint"`
+	NoRecoveryPoint string     `json:"noRecoveryPoint,omitempty"`
 }
 
 // History is how far back a rollback can reach.

@@ -37,14 +37,18 @@ func Read(ctx context.Context, client *kgo.Client, s *sink.Sink, groupID, topic 
 	for _, partition := range seen.Partitions() {
 		r.addPartition(seen, partition)
 	}
+	var metHeartbeat bool
 	if r.KafkaError == "" {
-		r.readLags(ctx, client, seen)
+		metHeartbeat = r.readLags(ctx, client, seen)
 		r.readOwners(ctx, client, seen)
 		r.readRetention(ctx, client)
 	}
 	// After the checkpoints, so that what was parked on the way to them is counted.
-	if err := s.Ask(ctx, func(ctx context.Context) error { return r.readSink(ctx, s) }); err != nil {
+	if err := s.Ask(ctx, func(ctx context.Context) error { return r.readSink(ctx, s, seen) }); err != nil {
 		return nil, err
+	}
+	if metHeartbeat && !r.Recovery.Expected {
+		r.setRecovery(sink.Recovery{Expected: true, Missing: "no heartbeat has been applied yet"})
 	}
 	if r.Empty, err = isEmpty(ctx, s); err != nil {
 		return nil, err
@@ -83,10 +87,6 @@ func (r *Report) addPartition(seen position.Snapshot, partition int32) {
 			p.Gap = gap.Error()
 		case start.Surprising:
 			r.notef("partition %d starts at %s", partition, start.Why)
-		}
-		if log.Stable < log.End {
-			p.OpenTransaction = &log.Stable
-			r.notef("partition %d has an open transaction at offset %d; what follows is not counted until it ends", partition, log.Stable)
 		}
 	} else if r.KafkaError == "" {
 		r.notef(`partition %d has a checkpoint but no longer exists; "mongo-processor offsets set" removes it`, partition)
@@ -138,7 +138,7 @@ func (r *Report) readRetention(ctx context.Context, client *kgo.Client) {
 	}
 }
 
-func (r *Report) readSink(ctx context.Context, s *sink.Sink) (err error) {
+func (r *Report) readSink(ctx context.Context, s *sink.Sink, seen position.Snapshot) (err error) {
 	if r.Parked, r.Waiting, err = parked.NewStore(s).Count(ctx); err != nil {
 		return err
 	}
@@ -153,6 +153,10 @@ func (r *Report) readSink(ctx context.Context, s *sink.Sink) (err error) {
 	control, err := s.Control(ctx)
 	if hold := control.Hold; hold != nil {
 		r.Hold = &Hold{Since: hold.Since, By: hold.By, Reason: hold.Reason}
+		if done := hold.Failover; done != nil {
+			r.Failover = &Failover{At: done.At, RecoveryPoint: orNil(done.Recovery.Point), NoRecoveryPoint: done.Recovery.Missing}
+		}
 	}
+	r.setRecovery(sink.RecoveryOf(len(seen.Topic.Logs), seen.Checkpoints, control))
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
@@ -28,7 +29,10 @@ func (r *Report) Print(w io.Writer) error {
 	if r.KafkaError != "" {
 		line("Kafka", r.KafkaError)
 	}
-	line("Newest applied", r.newestText())
+	if r.Recovery.Expected {
+		line("Recovery point", DescribeRecovery(r.Recovery, r.Time))
+	}
+	line("Newest applied", r.NewestText())
 	line("Parked", terminal.Count(r.Parked))
 	line("Waiting", terminal.Count(r.Waiting)+listed(", for ", r.WaitingFor))
 	if r.Retention != nil {
@@ -45,6 +49,9 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	if hold := r.Hold; hold != nil {
 		line("Paused", strings.TrimSuffix(fmt.Sprintf("since %s by %s: %s", when.Format(hold.Since, r.Time), hold.By, hold.Reason), ": "))
+	}
+	if r.Failover != nil {
+		line("Failed over", r.Failover.text(r.Time))
 	}
 	for _, p := range r.Partitions {
 		if p.Gap != "" {
@@ -88,7 +95,8 @@ func (r *Report) partitionTable() *terminal.Table {
 	return table
 }
 
-func (r *Report) newestText() string {
+// NewestText completes "Newest applied: …".
+func (r *Report) NewestText() string {
 	switch {
 	case !r.NewestApplied.IsZero():
 		return "sent " + when.Format(r.NewestApplied, r.Time) + r.laggardText()
@@ -147,6 +155,13 @@ func (r *Report) retentionText() string {
 			closest.Partition, terminal.Plural(*closest.Next-*closest.LogStart, "entry", "entries"))
 	}
 	return text
+}
+
+func (f *Failover) text(now time.Time) string {
+	if f.RecoveryPoint == nil {
+		return fmt.Sprintf("at %s, with no recovery point: %s", when.Format(f.At, now), f.NoRecoveryPoint)
+	}
+	return fmt.Sprintf("at %s, with the recovery point %s", when.Format(f.At, now), when.Stamp(*f.RecoveryPoint))
 }
 
 func (r *Remote) text() string {

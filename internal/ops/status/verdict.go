@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,11 +11,15 @@ import (
 	"mongo-processor/internal/when"
 )
 
-// longSilence is how old the newest entry may be before the verdict doubts the source.
-const longSilence = time.Hour
+const (
+	// longSilence is how old the newest entry may be before the verdict doubts the source.
+	longSilence = time.Hour
+	// missedHeartbeats is the same for the recovery point, where --max-lag 0 sets it no limit.
+	missedHeartbeats = 30 * time.Second
+)
 
 func (r *Report) conclude(maxLag time.Duration) {
-	reasons, doubts := r.reasons(maxLag), strings.Join(r.doubts(), ", and ")
+	reasons, doubts := r.reasons(maxLag), strings.Join(r.doubts(maxLag), ", and ")
 	r.CaughtUp = len(reasons) == 0
 	switch {
 	case !r.CaughtUp:
@@ -31,22 +36,31 @@ func (r *Report) conclude(maxLag time.Duration) {
 	if r.CaughtUp && doubts != "" {
 		r.Verdict += "; " + doubts
 	}
-	behind := r.LagEntries != nil && *r.LagEntries > 0
+	stale := r.staleRecovery(cmp.Or(maxLag, missedHeartbeats)) != ""
+	behind := stale || r.LagEntries != nil && *r.LagEntries > 0
 	switch {
+	case r.Failover != nil:
+		r.Verdict += "; this site has failed over"
 	case r.Hold != nil:
 		r.Verdict += "; the sink is paused"
 	case behind && r.Members != nil && *r.Members == 0:
 		r.Verdict += "; no worker is running"
+	case stale && r.RecoveryPoint != nil && r.LagEntries != nil && *r.LagEntries == 0:
+		r.Verdict += "; check that capture is running"
 	}
 	r.Verdict += "."
 }
 
 // doubts are what would also leave nothing to apply: the wrong sink or topic, or a dead source.
-func (r *Report) doubts() (doubts []string) {
+func (r *Report) doubts(maxLag time.Duration) (doubts []string) {
 	if r.Empty {
 		doubts = append(doubts, "the sink is empty")
 	}
 	switch {
+	case r.Recovery.Expected:
+		if stale := r.staleRecovery(missedHeartbeats); stale != "" && maxLag == 0 {
+			doubts = append(doubts, stale)
+		}
 	case r.LagEntries == nil, *r.LagEntries > 0, r.openTransactions() != "":
 	case r.NewestAppliedAge != nil:
 		if *r.NewestAppliedAge >= longSilence.Seconds() {
@@ -60,7 +74,24 @@ func (r *Report) doubts() (doubts []string) {
 	return doubts
 }
 
-func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
+func (r *Report) reasons(maxLag time.Duration) []string {
+	reasons := r.Unapplied(maxLag)
+	if r.lagExceeds(maxLag) {
+		reasons[slices.Index(reasons, r.backlog())] += fmt.Sprintf(" (--max-lag is %v)", maxLag)
+	}
+	if stale := r.staleRecovery(maxLag); stale != "" && maxLag > 0 {
+		reasons = append(reasons, stale)
+	}
+	return append(reasons, r.SetAside()...)
+}
+
+// lagExceeds takes no age for granted: an entry from a clock that runs ahead has none yet, and still is not applied.
+func (r *Report) lagExceeds(maxLag time.Duration) bool {
+	return r.LagEntries != nil && *r.LagEntries > 0 && (r.LagSeconds == nil || *r.LagSeconds > maxLag.Seconds() || maxLag == 0)
+}
+
+// Unapplied says what Kafka holds, or may hold, that is older than maxLag.
+func (r *Report) Unapplied(maxLag time.Duration) (reasons []string) {
 	if gaps := r.partitionsWhere(func(p Partition) bool { return p.Gap != "" }); gaps != "" {
 		reasons = append(reasons, fmt.Sprintf(`the log does not go on from where the sink stands (partition %s), so workers stop until "offsets set"`, gaps))
 	}
@@ -69,15 +100,18 @@ func (r *Report) reasons(maxLag time.Duration) (reasons []string) {
 		reasons = append(reasons, "the lag is unknown, since Kafka did not give the topic's offsets")
 	case r.LagEntries == nil:
 		reasons = append(reasons, "the lag is unknown")
-	case *r.LagEntries == 0:
-	// An entry from a clock that runs ahead has no age yet, and still is not applied.
-	case r.LagSeconds == nil, *r.LagSeconds > maxLag.Seconds(), maxLag == 0:
-		reasons = append(reasons, fmt.Sprintf("%s (--max-lag is %v)", r.backlog(), maxLag))
+	case r.lagExceeds(maxLag):
+		reasons = append(reasons, r.backlog())
 	}
 	// What follows an open transaction may hold other producers' entries, which a drain must wait for.
 	if open := r.openTransactions(); open != "" && maxLag == 0 {
 		reasons = append(reasons, open)
 	}
+	return reasons
+}
+
+// SetAside says what is parked or waiting.
+func (r *Report) SetAside() (reasons []string) {
 	if r.Parked > 0 {
 		reasons = append(reasons, terminal.Plural(r.Parked, "entry is", "entries are")+" parked")
 	}

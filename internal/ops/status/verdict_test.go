@@ -3,12 +3,19 @@ package status
 import (
 	"testing"
 	"time"
+
+	"mongo-processor/internal/store/sink"
 )
 
 func TestTheVerdictSaysWhetherTheSinkHasCaughtUpAndWhatToDoubt(t *testing.T) {
 	behind := func(r *Report, entries int64, seconds *float64) { r.LagEntries, r.LagSeconds = &entries, seconds }
 	open := func(r *Report) { r.Partitions[0].OpenTransaction = new(int64(5)) }
 	silent := func(r *Report) { r.NewestAppliedAge = new(3 * time.Hour.Seconds()) }
+	now := time.Now()
+	pointAged := func(age time.Duration) func(*Report) {
+		return func(r *Report) { r.setRecovery(sink.Recovery{Expected: true, Point: now.Add(-age)}) }
+	}
+	noPoint := func(r *Report) { r.setRecovery(sink.Recovery{Expected: true, Missing: "a first copy"}) }
 	for _, c := range []struct {
 		maxLag   time.Duration
 		change   func(*Report)
@@ -37,8 +44,20 @@ func TestTheVerdictSaysWhetherTheSinkHasCaughtUpAndWhatToDoubt(t *testing.T) {
 		{0, func(r *Report) { r.LagEntries, r.KafkaError = nil, "down" }, false, "Not caught up: the lag is unknown, since Kafka did not give the topic's offsets."},
 		{0, func(r *Report) { r.Partitions[0].Gap = "lost" },
 			false, `Not caught up: the log does not go on from where the sink stands (partition 0), so workers stop until "offsets set".`},
+
+		{time.Minute, func(r *Report) { silent(r); pointAged(time.Minute)(r) }, true, "Caught up: nothing is left to apply, and nothing is parked."},
+		{time.Minute, pointAged(61 * time.Second), false, "Not caught up: the recovery point is 1m1s old; check that capture is running."},
+		{time.Minute, func(r *Report) { pointAged(time.Hour)(r); *r.Members = 0 }, false, "Not caught up: the recovery point is 1h old; no worker is running."},
+		{time.Minute, func(r *Report) { pointAged(time.Hour)(r); behind(r, 2, new(5.0)) }, false, "Not caught up: the recovery point is 1h old."},
+		{time.Minute, func(r *Report) { pointAged(time.Hour)(r); r.Hold, r.Failover = &Hold{}, &Failover{} },
+			false, "Not caught up: the recovery point is 1h old; this site has failed over."},
+		{time.Minute, noPoint, false, "Not caught up: there is no recovery point."},
+		{time.Minute, func(r *Report) { pointAged(time.Second)(r); r.Parked = 1 }, false, "Not caught up: 1 entry is parked."},
+		{0, pointAged(time.Second), true, "Caught up: nothing is left to apply, and nothing is parked."},
+		{0, pointAged(time.Hour), true, "Caught up, but the recovery point is 1h old; check that capture is running."},
+		{0, noPoint, true, "Caught up, but there is no recovery point."},
 	} {
-		r := &Report{Partitions: []Partition{{Next: new(int64(5))}}, Members: new(1), NewestAppliedAge: new(1.0)}
+		r := &Report{Time: now, Partitions: []Partition{{Next: new(int64(5))}}, Members: new(1), NewestAppliedAge: new(1.0)}
 		behind(r, 0, new(0.0))
 		c.change(r)
 		if r.conclude(c.maxLag); r.CaughtUp != c.caughtUp || r.Verdict != c.verdict {

@@ -1,0 +1,118 @@
+package failover
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/ops/status"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+// checklist is what decides whether the sink is ready.
+type checklist struct {
+	// report allows no lag.
+	report   *status.Report
+	disaster bool
+
+	// In a planned switch, began is production's time at the command's start, unless there is an error.
+	source      string
+	began       time.Time
+	sourceError error
+}
+
+// obstacles says why the sink is not ready.
+func (c *checklist) obstacles() (obstacles []string) {
+	r := c.report
+	switch {
+	case c.disaster:
+		obstacles = r.Unapplied(0)
+	case c.sourceError != nil:
+		obstacles = append(obstacles, "production cannot be reached (if it is gone, use --disaster)")
+	case r.KafkaError != "":
+		obstacles = append(obstacles, "Kafka cannot be reached")
+	case r.RecoveryPoint == nil:
+		obstacles = append(obstacles, "there is no recovery point")
+	// Both are whole seconds, and the point vouches only for what came before it.
+	case !r.RecoveryPoint.After(c.began):
+		obstacles = append(obstacles, "the recovery point has not passed "+when.Stamp(c.began)+", so check that capture and the workers run")
+	}
+	return append(obstacles, r.SetAside()...)
+}
+
+func (c *checklist) print(env job.Env) {
+	r := c.report
+	line := func(name, text string) { env.Sayf("%-16s%s", name+":", terminal.Message(text)) }
+	switch {
+	case c.disaster:
+		line("Production", "is taken to be gone")
+	case c.sourceError != nil:
+		line("Production", c.sourceError.Error())
+	default:
+		line("Production", fmt.Sprintf("%s, where it was %s at the start", c.source, when.Stamp(c.began)))
+	}
+	line("Recovery point", status.DescribeRecovery(r.Recovery, r.Time))
+	if !r.Recovery.Expected {
+		line("Newest applied", r.NewestText())
+	}
+	line("Kafka", c.kafkaText())
+	line("Parked", terminal.Count(r.Parked))
+	line("Waiting", terminal.Count(r.Waiting))
+	if r.Hold != nil {
+		line("Paused", "since "+when.Format(r.Hold.Since, r.Time)+", so nothing more is applied")
+	} else if r.Members != nil && *r.Members == 0 {
+		line("Workers", "none is running")
+	}
+	if r.Empty {
+		line("Sink", "holds no object; check that it is the right database")
+	}
+	line("Not carried", "accounts, open multipart uploads, data; in dr, object ACLs unless dr.keepACL")
+	env.Sayf("")
+}
+
+func (c *checklist) kafkaText() string {
+	switch r := c.report; {
+	case r.KafkaError != "":
+		return r.KafkaError
+	case len(r.Unapplied(0)) > 0:
+		return strings.Join(r.Unapplied(0), "; ")
+	default:
+		return fmt.Sprintf("all that topic %q holds is applied", r.Topic)
+	}
+}
+
+// loss says which of production's changes the sink may lack.
+func (c *checklist) loss(recovery sink.Recovery) (text string) {
+	switch {
+	case !recovery.Streamed.IsZero():
+		text = "Changes that production made from " + when.Stamp(recovery.Streamed) + " on may be lost."
+		if recovery.NeedsRepair() {
+			text += " So may earlier ones: " + recovery.Missing + "."
+		}
+	case recovery.Expected:
+		text = "Changes of any age may be lost: " + recovery.Missing + "."
+	case c.report.NewestApplied.IsZero():
+		text = "Changes of any age may be lost: no entry is known to have been applied."
+	default:
+		text = "Changes that were sent after " + when.Stamp(c.lastSent()) + ", or were never sent, may be lost."
+	}
+	if count := c.report.Parked + c.report.Waiting; count > 0 {
+		text += " The sink also lacks " + terminal.Plural(count, "parked or waiting entry", "parked or waiting entries") + "."
+	}
+	return terminal.Message(text)
+}
+
+// lastSent stands in for the recovery point of a topic that a connector feeds. Of
+// the partitions that may hold more, the one that stopped earliest sets it.
+func (c *checklist) lastSent() time.Time {
+	last := c.report.NewestApplied
+	for _, p := range c.report.Partitions {
+		if drained := p.LagEntries != nil && *p.LagEntries == 0; !drained && !p.NewestApplied.IsZero() && p.NewestApplied.Before(last) {
+			last = p.NewestApplied
+		}
+	}
+	return last
+}

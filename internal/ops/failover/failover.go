@@ -1,0 +1,183 @@
+// Package failover makes the sink the live site, and says what that loses.
+package failover
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/ops/pause"
+	"mongo-processor/internal/ops/status"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+const (
+	lookEvery = 250 * time.Millisecond
+	tickEvery = 50 * time.Millisecond
+	// ticksAtMost bounds the wait for the next second, which a cluster time that is ahead of the clock puts off.
+	ticksAtMost = 40
+)
+
+// Request is a failover as the user asked for it.
+type Request struct {
+	// Disaster says that production is gone.
+	Disaster bool
+	// Wait is how long the sink has to become ready.
+	Wait         time.Duration
+	Force, Apply bool
+}
+
+// Run is the failover command. It returns job.ErrNo if the sink is not ready, unless that is forced.
+func Run(ctx context.Context, env job.Env, request Request) error {
+	site, err := open(ctx, env, request)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	hold, err := site.Sink.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	if hold != nil && hold.Failover != nil {
+		return repeat(ctx, site, request, hold.Failover)
+	}
+
+	c := checklist{disaster: request.Disaster}
+	if !request.Disaster {
+		c.source = site.Config.Source.String()
+		c.began, c.sourceError = sourceTime(ctx, site.Config)
+	}
+	if err := c.await(ctx, site, request.Wait); err != nil {
+		return err
+	}
+	c.print(env)
+	obstacles := strings.Join(c.obstacles(), "; ")
+	switch {
+	case obstacles == "":
+		env.Sayf("Ready.")
+	case request.Force:
+		env.Sayf("Not ready, but forced: %s.", terminal.Message(obstacles))
+	default:
+		env.Sayf("Not ready: %s.\nNothing was changed. With --force, it would fail over all the same.", terminal.Message(obstacles))
+		return job.ErrNo
+	}
+	if !request.Apply {
+		env.Sayf("%s\nNothing was changed. Add --apply to fail over.", c.loss(c.report.Recovery))
+		return nil
+	}
+	done, err := promote(ctx, site, c.report)
+	if err != nil {
+		return fmt.Errorf("the failover is not confirmed, so run it again before clients write here: %w", err)
+	}
+	env.Sayf("%s", c.loss(done.Recovery))
+	announce(site, "Failed over", done)
+	return nil
+}
+
+func open(ctx context.Context, env job.Env, request Request) (*job.Site, error) {
+	needs := config.NeedSink | config.NeedNames | config.NeedKafka
+	if !request.Disaster {
+		needs |= config.NeedSourceIfGiven
+		switch cfg, err := env.Load(needs); {
+		case err != nil:
+			return nil, err
+		case cfg.Source == nil:
+			return nil, job.Usagef("failover needs --source URI for a planned switch, or --disaster if production is gone")
+		case cfg.Source.String() == cfg.MongoDB.String():
+			return nil, job.Usagef("the source and the sink are both %s: --source is the site that is live now", cfg.Source)
+		}
+	}
+	return env.Open(ctx, needs)
+}
+
+func sourceTime(ctx context.Context, cfg *config.Config) (now time.Time, err error) {
+	source, err := sink.Connect(ctx, *cfg.Source, cfg.Account)
+	if err != nil {
+		return now, err
+	}
+	defer source.Close()
+	err = source.Ask(ctx, func(ctx context.Context) (err error) {
+		now, err = source.Now(ctx)
+		return err
+	})
+	return now, err
+}
+
+// await reads the sink's state until it is ready, or the time is up.
+func (c *checklist) await(ctx context.Context, site *job.Site, wait time.Duration) (err error) {
+	progress := terminal.NewProgress(site.Stderr)
+	defer progress.Clear()
+	for deadline := time.Now().Add(wait); ; {
+		if c.report, err = status.Read(ctx, site.Kafka, site.Sink, site.Config.GroupID, site.Config.Topic, 0); err != nil {
+			return err
+		}
+		obstacles := c.obstacles()
+		if len(obstacles) == 0 || c.sourceError != nil || !time.Now().Before(deadline) {
+			return nil
+		}
+		progress.Update("waiting up to %s: %s", when.Span(time.Until(deadline)), obstacles[0])
+		if err := batch.Sleep(ctx, min(lookEvery, time.Until(deadline))); err != nil {
+			return err
+		}
+	}
+}
+
+// promote places the hold. The record goes with it, so that a run which is cut
+// short leaves one that is safe, and is made exact once the workers are fenced.
+func promote(ctx context.Context, site *job.Site, report *status.Report) (*sink.Failover, error) {
+	s, record := site.Sink, &sink.Failover{Recovery: report.Recovery}
+	if err := s.RequireTransactions("failover --apply", "to stop a batch that is under way"); err != nil {
+		return nil, err
+	}
+	tick := func(ctx context.Context) (err error) {
+		record.At, err = s.Tick(ctx)
+		return err
+	}
+	if err := s.Ask(ctx, tick); err != nil {
+		return nil, err
+	}
+	if _, err := pause.Place(ctx, s, "failover", record); err != nil {
+		return nil, err
+	}
+	err := s.Ask(ctx, func(ctx context.Context) (err error) {
+		if record.Recovery, _, err = s.Recovery(ctx, report.Topic, len(report.Partitions)); err != nil {
+			return err
+		}
+		// In the next second no worker wrote, so the way back returns none of production's own changes to it.
+		err = tick(ctx)
+		for fenced, ticks := record.At, 0; err == nil && record.At.Equal(fenced) && ticks < ticksAtMost; ticks++ {
+			if err = batch.Sleep(ctx, tickEvery); err == nil {
+				err = tick(ctx)
+			}
+		}
+		return err
+	})
+	if err == nil {
+		_, err = pause.Place(ctx, s, "", record)
+	}
+	return record, err
+}
+
+// repeat keeps the first instant, since clients may have written from then on.
+func repeat(ctx context.Context, site *job.Site, request Request, done *sink.Failover) error {
+	// The run that stored it may have failed before its fence.
+	if request.Apply {
+		if _, err := pause.Place(ctx, site.Sink, "", nil); err != nil {
+			return err
+		}
+	}
+	site.Sayf("The recovery point was %s", terminal.Message(status.DescribeRecovery(done.Recovery, time.Now())))
+	announce(site, "Already failed over", done)
+	return nil
+}
+
+func announce(site *job.Site, lead string, done *sink.Failover) {
+	site.Sayf("%s at %s. No worker writes to database %q, and clients may.", lead, when.Stamp(done.At), site.Config.MongoDB.Database)
+	site.Sayf(`The way back starts from this site, on another topic, with "capture --since %s".`, when.Stamp(done.At))
+}

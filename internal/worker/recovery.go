@@ -1,0 +1,36 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"mongo-processor/internal/kafka"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/sink"
+)
+
+// recoveryPoll is about as often as heartbeats come.
+const recoveryPoll = time.Second
+
+// watchRecoveryPoint exports the whole topic's recovery point. In an outage the last one stands, and so ages.
+func (w *Worker) watchRecoveryPoint(ctx context.Context) {
+	partitions, expected := len(w.initial.Logs), false
+	for {
+		// Other tasks report either side's failures.
+		_ = sink.Within(ctx, answerWithin, func(ctx context.Context) error {
+			recovery, control, err := w.sink.Recovery(ctx, w.cfg.Topic, partitions)
+			if err == nil {
+				expected = recovery.Expected && (control.Hold == nil || control.Hold.Failover == nil)
+				w.metrics.SetRecoveryPoint(recovery.Point, expected)
+			}
+			return err
+		})
+		if batch.Sleep(ctx, recoveryPoll) != nil {
+			return
+		}
+		if expected {
+			topic, _ := kafka.Topic(ctx, w.admin, w.cfg.Topic)
+			partitions = max(partitions, len(topic.Partitions))
+		}
+	}
+}
