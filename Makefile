@@ -33,8 +33,8 @@ lint: $(LINTER) ## Run golangci-lint and go vet
 $(LINTER):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 
-bench: ## Measure speed (ARGS=-help lists the options)
-	@scripts/with-mongod go run ./internal/lab/bench $(ARGS)
+bench: ## Measure speed (ARGS=-help lists the options; CONNECTOR=1 adds MongoDB's Kafka connector, and needs Java 17 and Maven)
+	@scripts/with-mongod $(if $(CONNECTOR),scripts/with-connector) go run ./internal/lab/bench $(ARGS)
 
 soak: ## Run the whole mirror under random faults (SOAK_FAULTS=100 SOAK_SEED=1; SOAK_SHARDED=1 is two shards and Apache Kafka)
 	@scripts/with-mongod $(if $(SOAK_SHARDED),scripts/with-kafka --stopped) go test -tags soak ./e2e -run Soak $(TESTFLAGS) -timeout 0 -v

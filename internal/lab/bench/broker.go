@@ -18,26 +18,38 @@ const (
 	recordsPerFlush = 4000
 )
 
-// broker is an embedded Kafka.
+// broker is a Kafka, with the topics that have been filled.
 type broker struct {
+	addr string
+	// cluster is nil unless the broker is embedded.
 	cluster *kfake.Cluster
 	client  *kgo.Client
 	topics  map[string]bool
 	names   int
 }
 
+// startBroker starts an embedded one.
 func startBroker() (*broker, error) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ManualFlushing(),
-		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(maxRecordBatch))
+	b, err := connectBroker(cluster.ListenAddrs()[0])
 	if err != nil {
 		cluster.Close()
+		return nil, err
+	}
+	b.cluster = cluster
+	return b, nil
+}
+
+func connectBroker(addr string) (*broker, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ManualFlushing(),
+		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(maxRecordBatch))
+	if err != nil {
 		return nil, fmt.Errorf("connect to the broker: %w", err)
 	}
-	return &broker{cluster: cluster, client: client, topics: map[string]bool{}}, nil
+	return &broker{addr: addr, client: client, topics: map[string]bool{}}, nil
 }
 
 func (b *broker) close() {

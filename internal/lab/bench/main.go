@@ -48,6 +48,8 @@ type bench struct {
 
 	dir    string
 	broker *broker
+	// apache is the broker of scripts/with-kafka, or nil.
+	apache *broker
 	// figures holds each workload's runs, by name and mode.
 	figures map[string][]figure
 }
@@ -74,6 +76,12 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 		return err
 	}
 	defer b.broker.close()
+	if addr := os.Getenv("TEST_KAFKA_BROKERS"); addr != "" {
+		if b.apache, err = connectBroker(addr); err != nil {
+			return err
+		}
+		defer b.apache.client.Close()
+	}
 
 	b.figures = map[string][]figure{}
 	// Runs take turns, so that a slow spell of the machine falls on all alike.

@@ -46,7 +46,7 @@ func (b *bench) configure(s *server, topic string, how setup) (string, error) {
 	}
 	// The heartbeat is how soon the first worker learns of the second.
 	config := fmt.Sprintf(`{"kafka": {"hosts": %q, "consumerParams": {"heartbeat.interval.ms": 500}}, "extensions": {"mongoProcessor": {%s}}}`,
-		b.broker.cluster.ListenAddrs()[0], strings.Join(members, ", "))
+		b.broker.addr, strings.Join(members, ", "))
 	locations, err := json.Marshal(sample.Locations())
 	path := filepath.Join(b.dir, "config.json")
 	return path, errors.Join(err, os.WriteFile(path, []byte(config), 0o600), os.WriteFile(filepath.Join(b.dir, "locationConfig.json"), locations, 0o600))
@@ -60,8 +60,12 @@ type usage struct {
 
 // execute runs the binary until it exits, or stops it gently when ctx ends.
 func (b *bench) execute(ctx context.Context, args ...string) (usage, error) {
+	return execute(ctx, b.binary, args...)
+}
+
+func execute(ctx context.Context, program string, args ...string) (usage, error) {
 	var output bytes.Buffer
-	command := exec.CommandContext(ctx, b.binary, args...)
+	command := exec.CommandContext(ctx, program, args...)
 	command.Stdout, command.Stderr = &output, &output
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	if err := command.Start(); err != nil {

@@ -74,6 +74,7 @@ func (b *bench) workloads() []workload {
 	overwritten := sync.OnceValue(func() overwrites { return newOverwrites(b.entries) })
 
 	all := []workload{{name: "limit", measure: func(ctx context.Context, s *server) (figure, error) { return measureLimit(ctx, s, fresh()) }}}
+	all = append(all, b.connectorWorkloads(fresh)...)
 	for _, mode := range b.modes {
 		row := func(name, against string, measure func(context.Context, *server) (figure, error)) {
 			all = append(all, workload{name, mode, against, measure})
