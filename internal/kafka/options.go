@@ -31,6 +31,7 @@ func ConsumerOptions(k config.Kafka) ([]kgo.Opt, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts = append(opts, kgo.MaxDecompressBatchBytes(MaxBatchBytes))
 	if k.Site != "" {
 		opts = append(opts, kgo.Rack(k.Site))
 	}

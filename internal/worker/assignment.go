@@ -12,10 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/position"
+	"mongo-processor/internal/worker/schedule"
 )
 
 const (
@@ -28,17 +30,19 @@ const (
 
 // assignment is the work on the partitions that one generation of the group gave.
 type assignment struct {
-	*member
+	worker  *Worker
+	member  *member
 	topicID string
-	queue   *queue
+	// shared is set if other workers have some of the topic's partitions.
+	shared  bool
+	queue   *schedule.Queue
+	drainer drainer
+	turns   turns
 
 	// taking ends when no new batch may start, and working when those under way are abandoned.
 	taking, working     context.Context
 	stopTaking, abandon context.CancelFunc
 	lanes               sync.WaitGroup
-	// refused holds waiting entries by id, with what a refusal has shown of them.
-	// Only the lane that is draining uses it.
-	refused map[string]*batch.Item
 
 	// moved wakes the committer, and committed is what Kafka has acknowledged.
 	moved     chan struct{}
@@ -47,20 +51,43 @@ type assignment struct {
 }
 
 func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Checkpoint) *assignment {
-	a := &assignment{member: m, topicID: topic.ID, queue: newQueue(checkpoints, m.cfg.Batch, m.batchOptions.Processor), moved: make(chan struct{}, 1)}
-	a.queue.noteEnds(topic.Logs, time.Now())
-	a.refused = map[string]*batch.Item{}
+	w := m.worker
+	a := &assignment{
+		worker: w, member: m, topicID: topic.ID, shared: len(checkpoints) < len(topic.Logs),
+		queue:   schedule.New(checkpoints, w.cfg.Batch),
+		drainer: drainer{worker: w, refused: map[string]*batch.Item{}},
+		turns:   turns{sink: w.sink, who: bson.NewObjectID()},
+		moved:   make(chan struct{}, 1),
+	}
+	a.noteEnds(topic, time.Now())
 	a.working, a.abandon = context.WithCancel(context.WithoutCancel(m.ctx))
 	a.taking, a.stopTaking = context.WithCancel(m.ctx)
 	a.committed.Store(&map[int32]kgo.EpochOffset{})
-	for _, writer := range m.writers {
-		a.lanes.Go(func() { a.runLane(writer) })
+	for _, writer := range w.writers {
+		a.lanes.Go((&lane{worker: w, assignment: a, writer: writer, outage: w.newBackoff()}).run)
 	}
-	a.lanes.Go(a.takeTurns)
+	a.lanes.Go(a.pauseStuck)
 	a.committer.Go(a.runCommitter)
 	a.noteMoved() // repairs a group that is behind
-	m.metrics.SetPartitions(len(checkpoints))
+	w.metrics.SetPartitions(len(checkpoints))
 	return a
+}
+
+func (a *assignment) noteEnds(topic position.Topic, asked time.Time) {
+	for partition, log := range topic.Logs {
+		a.queue.NoteEnd(partition, log.Stable, asked)
+	}
+}
+
+// pauseStuck fetches nothing for a partition that cannot move, whose entries would crowd out the others'.
+func (a *assignment) pauseStuck() {
+	client, topic := a.member.client, a.worker.cfg.Topic
+	for paused := a.queue.AwaitStuck(a.taking, nil); a.taking.Err() == nil; {
+		partitions := map[string][]int32{topic: paused}
+		client.PauseFetchPartitions(partitions)
+		paused = a.queue.AwaitStuck(a.taking, paused)
+		client.ResumeFetchPartitions(partitions)
+	}
 }
 
 // stop returns within seconds, whatever state MongoDB and Kafka are in. With
@@ -68,13 +95,13 @@ func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Check
 func (a *assignment) stop(commit bool) {
 	a.stopTaking()
 	grace := finishWithin
-	if !commit || !a.writeHealth.ok() || !a.readHealth.ok() {
+	if !commit || !a.worker.writeHealth.ok() || !a.worker.readHealth.ok() {
 		grace = 0
 	}
 	abandoning := time.AfterFunc(grace, a.abandon)
 	a.lanes.Wait()
-	a.lag.remember(a.queue.backlog())
-	a.queue.close()
+	a.worker.lag.remember(a.queue.Backlog())
+	a.queue.Close()
 
 	abandoning.Reset(leaveWithin)
 	a.committer.Wait()
@@ -82,12 +109,12 @@ func (a *assignment) stop(commit bool) {
 		ctx, cancel := context.WithTimeout(context.Background(), leaveWithin)
 		defer cancel()
 		if err := a.commitOffsets(ctx); err != nil {
-			a.log.Warn("the group's offsets are left behind the checkpoints; the next owner repairs them", "error", err.Error())
+			a.worker.log.Warn("the group's offsets are left behind the checkpoints; the next owner repairs them", "error", err.Error())
 		}
 	}
 	abandoning.Stop()
 	a.abandon()
-	a.metrics.SetPartitions(0)
+	a.worker.metrics.SetPartitions(0)
 }
 
 func (a *assignment) noteMoved() {
@@ -98,7 +125,7 @@ func (a *assignment) noteMoved() {
 }
 
 func (a *assignment) runCommitter() {
-	for pause := a.newBackoff(); ; {
+	for pause := a.worker.newBackoff(); ; {
 		select {
 		case <-a.moved:
 		case <-a.taking.Done():
@@ -113,7 +140,7 @@ func (a *assignment) runCommitter() {
 			a.noteMoved()
 		}
 		if !errors.Is(err, kerr.RebalanceInProgress) {
-			a.commitHealth.note(a.taking, err)
+			a.worker.commitHealth.note(a.taking, err)
 		}
 		if batch.Sleep(a.taking, wait) != nil {
 			return
@@ -124,13 +151,13 @@ func (a *assignment) runCommitter() {
 // commitOffsets mirrors the checkpoints, which are durable, in the group's offsets.
 func (a *assignment) commitOffsets(ctx context.Context) (err error) {
 	offsets := map[int32]kgo.EpochOffset{}
-	for partition, checkpoint := range a.queue.checkpoints() {
+	for partition, checkpoint := range a.queue.Checkpoints() {
 		offsets[partition] = kgo.EpochOffset{Epoch: checkpoint.LeaderEpoch, Offset: checkpoint.Next}
 	}
 	if maps.Equal(offsets, *a.committed.Load()) {
 		return nil
 	}
-	a.client.CommitOffsetsSync(kgo.PreCommitFnContext(ctx, markAsOurs), map[string]map[int32]kgo.EpochOffset{a.cfg.Topic: maps.Clone(offsets)},
+	a.member.client.CommitOffsetsSync(kgo.PreCommitFnContext(ctx, markAsOurs), map[string]map[int32]kgo.EpochOffset{a.worker.cfg.Topic: maps.Clone(offsets)},
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
 			if err = failure; err == nil {
 				err = firstCommitError(response)

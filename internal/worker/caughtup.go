@@ -7,7 +7,7 @@ import (
 
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/outbox"
-	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/position"
 )
 
@@ -25,8 +25,10 @@ func (m *member) endWhenCaughtUp() {
 		if !done {
 			continue
 		}
-		if m.othersCaughtUp(others) && m.nothingWaits() {
-			m.end(errCaughtUp)
+		if m.worker.hasCaughtUp(m.ctx, others) {
+			if ready, err := m.worker.hasReady(m.ctx); err == nil && !ready {
+				m.end(errCaughtUp)
+			}
 		}
 		pause = sinkPoll / 2
 	}
@@ -38,8 +40,12 @@ func (m *member) ownProgress() (others []int32, done bool) {
 	if a == nil && (!m.joined.Load() || m.assigned.Load() > 0) {
 		return nil, false
 	}
-	for partition, log := range m.initial.Logs {
-		if a == nil || !a.queue.owns(partition) {
+	var ours map[int32]sink.Checkpoint
+	if a != nil {
+		ours = a.queue.Checkpoints()
+	}
+	for partition, log := range m.worker.initial.Logs {
+		if _, owned := ours[partition]; !owned {
 			if log.Stable > log.Start {
 				others = append(others, partition)
 			}
@@ -47,39 +53,30 @@ func (m *member) ownProgress() (others []int32, done bool) {
 			return nil, false
 		}
 	}
-	return others, a == nil || a.queue.idle()
+	return others, a == nil || !a.queue.HasFollowUps()
 }
 
-func (m *member) othersCaughtUp(partitions []int32) bool {
+// hasCaughtUp asks both ends about partitions that other workers have.
+func (w *Worker) hasCaughtUp(ctx context.Context, partitions []int32) bool {
 	if len(partitions) == 0 {
 		return true
 	}
-	commits, err := position.ReadCommits(m.ctx, m.admin, m.cfg.GroupID, m.cfg.Topic)
-	if m.kafkaHealth.note(m.ctx, err); err != nil {
+	commits, err := position.ReadCommits(ctx, w.admin, w.cfg.GroupID, w.cfg.Topic)
+	if w.kafkaHealth.note(ctx, err); err != nil {
 		return false
 	}
-	checkpoints, err := m.readCheckpoints(m.ctx)
+	checkpoints, err := w.readCheckpoints(ctx)
 	if err != nil {
 		return false
 	}
 	for _, partition := range partitions {
-		target, commit := m.initial.Logs[partition].Stable, commits[partition]
-		start, _ := position.Reconcile(m.initial, partition, checkpoints[partition], commit) // a gap is its owner's to report
+		target, commit := w.initial.Logs[partition].Stable, commits[partition]
+		start, _ := position.Reconcile(w.initial, partition, checkpoints[partition], commit) // a gap is its owner's to report
 		if commit == nil || commit.Offset < target || start.Next < target {
 			return false
 		}
 	}
 	return true
-}
-
-// nothingWaits is false while entries are waiting for a bucket that now exists.
-func (m *member) nothingWaits() bool {
-	var ready bool
-	err := m.read(m.ctx, func(ctx context.Context) (err error) {
-		ready, err = parked.NewStore(m.sink).HasReady(ctx, m.drainer())
-		return err
-	})
-	return err == nil && !ready
 }
 
 // awaitAnswers returns once every answer written so far has been sent.

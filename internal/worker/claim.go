@@ -29,20 +29,21 @@ var errStale = errors.New("the assignment or its checkpoints have changed")
 // worker the partitions' owner and tells the client where to start. It waits out
 // an outage, but gives way to a rebalance, which ends ctx.
 func (m *member) claim(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	w := m.worker
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(m.ctx, cancel)()
 	m.changing.Lock()
 	defer m.changing.Unlock()
 
-	partitions := slices.Sorted(maps.Keys(offsets[m.cfg.Topic]))
-	for pause := m.newBackoff(); ctx.Err() == nil; {
+	partitions := slices.Sorted(maps.Keys(offsets[w.cfg.Topic]))
+	for pause := w.newBackoff(); ctx.Err() == nil; {
 		topic, checkpoints, err := m.tryClaim(ctx, partitions)
 		switch {
 		case err == nil && ctx.Err() == nil:
 			for _, c := range checkpoints {
 				// With the epoch, the client checks that the log has not been cut back since.
-				offsets[m.cfg.Topic][c.Partition] = kgo.NewOffset().At(c.Next).WithEpoch(c.LeaderEpoch)
+				offsets[w.cfg.Topic][c.Partition] = kgo.NewOffset().At(c.Next).WithEpoch(c.LeaderEpoch)
 			}
 			m.assignment.Store(m.startAssignment(topic, checkpoints))
 			return offsets, nil
@@ -57,7 +58,8 @@ func (m *member) claim(ctx context.Context, offsets map[string]map[int32]kgo.Off
 }
 
 func (m *member) tryClaim(ctx context.Context, partitions []int32) (position.Topic, []*sink.Checkpoint, error) {
-	control, err := m.readControl(ctx)
+	w := m.worker
+	control, err := w.readControl(ctx)
 	if err != nil {
 		return position.Topic{}, nil, err
 	}
@@ -67,19 +69,19 @@ func (m *member) tryClaim(ctx context.Context, partitions []int32) (position.Top
 	// The group's offsets are read before the checkpoints, and the log after
 	// them, so that a last batch of the previous owner cannot look like a restored
 	// sink or a log that was cut back.
-	commits, err := position.ReadCommits(ctx, m.admin, m.cfg.GroupID, m.cfg.Topic)
+	commits, err := position.ReadCommits(ctx, w.admin, w.cfg.GroupID, w.cfg.Topic)
 	if err != nil {
-		m.kafkaHealth.note(ctx, err)
+		w.kafkaHealth.note(ctx, err)
 		return position.Topic{}, nil, err
 	}
-	seen, err := m.readCheckpoints(ctx)
+	seen, err := w.readCheckpoints(ctx)
 	if err != nil {
 		return position.Topic{}, nil, err
 	}
-	topic, err := position.ReadTopic(ctx, m.admin, m.cfg.Topic)
+	topic, err := position.ReadTopic(ctx, w.admin, w.cfg.Topic)
 	if err != nil {
 		if !errors.Is(err, kafka.ErrNoTopic) {
-			m.kafkaHealth.note(ctx, err)
+			w.kafkaHealth.note(ctx, err)
 		}
 		return topic, nil, err
 	}
@@ -98,42 +100,59 @@ func (m *member) tryClaim(ctx context.Context, partitions []int32) (position.Top
 			return topic, nil, errStale
 		}
 		start, err := position.Reconcile(topic, partition, seen[partition], commits[partition])
-		want := &sink.Checkpoint{Topic: topic.Name, Partition: partition, TopicID: topic.ID, Group: m.cfg.GroupID, Position: start.Position, Owner: m.owner()}
+		want := &sink.Checkpoint{Topic: topic.Name, Partition: partition, TopicID: topic.ID, Group: w.cfg.GroupID, Position: start.Position, Owner: w.owner()}
 		claims, checkpoints = append(claims, sink.Claim{Seen: seen[partition], Want: want}), append(checkpoints, want)
 		starts, gaps = append(starts, start), append(gaps, err)
 	}
 	if err := errors.Join(gaps...); err != nil {
 		return topic, nil, err
 	}
-	err = sink.Within(ctx, claimWithin, func(ctx context.Context) error { return m.sink.Claim(ctx, claims) })
+	for i, start := range starts {
+		if start.Skips {
+			if checkpoints[i].GapAt, err = w.dateGap(ctx); err != nil {
+				return topic, nil, err
+			}
+		}
+	}
+	err = sink.Within(ctx, claimWithin, func(ctx context.Context) error { return w.sink.Claim(ctx, claims) })
 	if errors.Is(err, sink.ErrFenced) {
 		return topic, nil, errStale
 	}
-	if m.writeHealth.note(ctx, err); err == nil {
-		m.logStarts(partitions, starts)
+	if w.writeHealth.note(ctx, err); err == nil {
+		w.logStarts(partitions, starts)
 	}
 	return topic, checkpoints, err
 }
 
-func (m *member) owner() sink.Owner {
+// dateGap returns the date for entries that are being skipped now, which no repair has covered.
+func (w *Worker) dateGap(ctx context.Context) (at time.Time, err error) {
+	err = w.read(ctx, func(ctx context.Context) error {
+		latest, err := w.sink.LatestGap(ctx)
+		at = sink.GapAfter(latest)
+		return err
+	})
+	return at, err
+}
+
+func (w *Worker) owner() sink.Owner {
 	host, _ := os.Hostname() // it is only shown to operators
-	owner := sink.Owner{Account: m.cfg.Account, Host: host, PID: os.Getpid()}
-	for _, writer := range m.writers {
+	owner := sink.Owner{Account: w.cfg.Account, Host: host, PID: os.Getpid()}
+	for _, writer := range w.writers {
 		owner.Sessions = append(owner.Sessions, writer.SessionID())
 	}
 	return owner
 }
 
 func (m *member) confirmMembership(ctx context.Context) error {
-	request := kmsg.NewPtrHeartbeatRequest()
-	request.Group = m.cfg.GroupID
+	w, request := m.worker, kmsg.NewPtrHeartbeatRequest()
+	request.Group = w.cfg.GroupID
 	request.MemberID, request.Generation = m.client.GroupMetadata()
-	if instance := m.cfg.Kafka.Consumer.InstanceID; instance != "" {
+	if instance := w.cfg.Kafka.Consumer.InstanceID; instance != "" {
 		request.InstanceID = &instance
 	}
 	ctx, cancel := context.WithTimeout(ctx, claimWithin)
 	defer cancel()
-	response, err := request.RequestWith(ctx, m.admin)
+	response, err := request.RequestWith(ctx, w.admin)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
@@ -143,15 +162,15 @@ func (m *member) confirmMembership(ctx context.Context) error {
 	return nil
 }
 
-func (m *member) logStarts(partitions []int32, starts []position.Start) {
+func (w *Worker) logStarts(partitions []int32, starts []position.Start) {
 	offsets := make([]int64, len(starts))
 	for i, start := range starts {
 		offsets[i] = start.Next
-		log := m.log.Debug
+		log := w.log.Debug
 		if start.Surprising {
-			log = m.log.Warn
+			log = w.log.Warn
 		}
 		log("starting at "+start.Why, "partition", partitions[i], "offset", start.Next)
 	}
-	m.log.Info("assigned", "partitions", partitions, "offsets", offsets)
+	w.log.Info("assigned", "partitions", partitions, "offsets", offsets)
 }

@@ -2,8 +2,8 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -16,32 +16,29 @@ import (
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/relay"
+	"mongo-processor/internal/worker/schedule"
 	"mongo-processor/internal/worker/sitemetrics"
 )
 
-const (
-	// lanes is how many transactions may be in flight. With two, MongoDB works
-	// on one batch while the other is being prepared or made durable.
-	lanes = 2
-	// setUpWithin allows for building an index on a long history.
-	setUpWithin = 5 * time.Minute
-)
+// setUpWithin allows for building an index on a long history.
+const setUpWithin = 5 * time.Minute
 
 // connect waits for both ends. It fails only for what waiting will not mend.
 // The Kafka clients live until clients ends, and onKafka is called once Kafka has answered.
 func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
-	w.metrics.ObserveBreakerErrors(w.breaker.Errors)
 	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
 	if err != nil {
 		return err
 	}
-	if w.admin, err = kgo.NewClient(append(options, kgo.WithContext(clients))...); err != nil {
+	if w.admin, err = kgo.NewClient(append(options, kgo.WithContext(clients), kgo.MaxDecompressBatchBytes(w.maxRecordBatch()))...); err != nil {
 		return fmt.Errorf("set up the Kafka client: %w", err)
 	}
 	both, bothCtx := errgroup.WithContext(ctx)
 	both.Go(func() error {
-		err := w.persist(bothCtx, w.kafkaHealth, isKafkaRefusal, func(ctx context.Context) (err error) {
-			w.initial, err = position.ReadTopic(ctx, w.admin, w.cfg.Topic)
+		err := w.persist(bothCtx, w.kafkaHealth, func(ctx context.Context) (err error) {
+			if w.initial.Logs == nil {
+				w.initial, err = position.ReadTopic(ctx, w.admin, w.cfg.Topic)
+			}
 			return err
 		})
 		if err == nil {
@@ -51,7 +48,7 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 		return err
 	})
 	both.Go(func() error {
-		return w.persist(bothCtx, w.readHealth, sink.IsRefusal, func(ctx context.Context) (err error) {
+		return w.persist(bothCtx, w.readHealth, func(ctx context.Context) (err error) {
 			w.sink, err = sink.Connect(ctx, w.cfg.MongoDB, w.cfg.Account)
 			return err
 		})
@@ -59,18 +56,21 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 	if err := both.Wait(); err != nil {
 		return err
 	}
-	if err := w.persist(ctx, w.readHealth, sink.IsRefusal, w.chooseOptions); err != nil {
+	if !w.started { // a sink that was rebuilt no longer says what the mode is
+		if err := w.persist(ctx, w.readHealth, w.chooseOptions); err != nil {
+			return err
+		}
+	}
+	if err := w.setUp(ctx); err != nil {
 		return err
 	}
-	if err := w.setUp(ctx, sink.IsRefusal); err != nil {
-		return err
-	}
-	count := lanes
+	w.started = true
+	lanes := schedule.Lanes
 	if w.sink.Standalone {
 		w.log.Warn(sink.StandaloneWarning)
-		count = 1
+		lanes = 1
 	}
-	for range count {
+	for range lanes {
 		writer, err := batch.NewWriter(w.sink, w.batchOptions)
 		if err != nil {
 			return err
@@ -80,12 +80,32 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 	return w.connectProducer(clients)
 }
 
-func isKafkaRefusal(err error) bool {
-	return errors.Is(err, kafka.ErrNoTopic) || errors.Is(err, kafka.ErrRefused)
+// maxRecordBatch is the most that one of Kafka's record batches may decompress
+// to. It follows batch.maxBytes, as the worker's memory does.
+func (w *Worker) maxRecordBatch() int {
+	return min(max(kafka.MaxBatchBytes, 8*w.cfg.Batch.MaxBytes), math.MaxInt32)
 }
 
-func (w *Worker) setUp(ctx context.Context, isFinal func(error) bool) error {
-	err := w.persist(ctx, w.writeHealth, isFinal, func(ctx context.Context) error {
+// chooseOptions decides on the mode, which may be the sink's to say.
+func (w *Worker) chooseOptions(ctx context.Context) (err error) {
+	if w.batchOptions, err = batch.NewOptions(ctx, w.sink, w.cfg, "run", w.log); err != nil {
+		return err
+	}
+	w.batchOptions.Topic, w.batchOptions.ReplacesMode, w.batchOptions.ReplacesHistory = w.cfg.Topic, true, w.cfg.HistoryStated
+	w.log.Info("applying the topic", "mode", w.batchOptions.Mode)
+	if placer, ok := w.batchOptions.Processor.Mode.(interface{ RemoteLocations() []string }); ok {
+		message := "data in the isCRR locations is still at the source, and follows it until it is localized"
+		remote := placer.RemoteLocations()
+		if len(remote) == 0 {
+			message, remote = "no location is isCRR, so no stored placement will be updated; that is right for a metadata-only site", []string{}
+		}
+		w.log.Info(message, "isCRR", remote, "locationsFile", w.cfg.LocationsFile)
+	}
+	return nil
+}
+
+func (w *Worker) setUp(ctx context.Context) error {
+	err := w.persist(ctx, w.writeHealth, func(ctx context.Context) error {
 		return sink.Within(ctx, setUpWithin, func(ctx context.Context) error { return batch.SetUp(ctx, w.sink, w.batchOptions) })
 	})
 	if err != nil {
@@ -130,4 +150,5 @@ func (w *Worker) disconnect(abandon func()) {
 	if w.sink != nil {
 		w.sink.Close()
 	}
+	w.admin, w.sink, w.writers = nil, nil, nil
 }

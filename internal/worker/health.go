@@ -2,11 +2,13 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 
 	"github.com/cenkalti/backoff/v5"
 
+	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/observe/logging"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
@@ -16,25 +18,24 @@ import (
 type health struct {
 	failing, recovered string
 	throttle           *logging.Throttle
-	down               atomic.Bool
+	// cause is nil unless the last attempt failed.
+	cause atomic.Pointer[string]
 }
 
 func newHealth(log *slog.Logger, failing, recovered string) *health {
 	return &health{failing: failing, recovered: recovered, throttle: logging.NewThrottle(log, slog.LevelError)}
 }
 
-func (h *health) ok() bool { return !h.down.Load() }
+func (h *health) ok() bool { return h.cause.Load() == nil }
 
 // note records how an attempt went, unless ctx cut it short.
 func (h *health) note(ctx context.Context, err error) {
-	if err != nil && ctx.Err() != nil {
-		return
-	}
-	h.down.Store(err != nil)
-	if err != nil {
-		h.throttle.Failed(h.failing, "error", sink.Cause(err))
-	} else {
+	if err == nil {
+		h.cause.Store(nil)
 		h.throttle.Recovered(h.recovered)
+	} else if ctx.Err() == nil {
+		h.cause.Store(new(sink.Cause(err)))
+		h.throttle.Failed(h.failing, "error", sink.Cause(err))
 	}
 }
 
@@ -43,15 +44,16 @@ func (w *Worker) newBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: b.Min, MaxInterval: b.Max, Multiplier: b.Factor, RandomizationFactor: b.Jitter}
 }
 
-// persist calls attempt until it succeeds, fails in a way that isFinal, or ctx ends.
-func (w *Worker) persist(ctx context.Context, h *health, isFinal func(error) bool, attempt func(context.Context) error) error {
+// persist calls attempt until it succeeds, ctx ends, or it fails in a way that
+// waiting will not mend. Once the worker has started, a refusal is one more outage.
+func (w *Worker) persist(ctx context.Context, h *health, attempt func(context.Context) error) error {
 	for pause := w.newBackoff(); ; {
 		err := attempt(ctx)
-		if err != nil && ctx.Err() == nil && isFinal(err) {
+		refused := sink.IsRefusal(err) || errors.Is(err, kafka.ErrNoTopic) || errors.Is(err, kafka.ErrRefused)
+		if ctx.Err() == nil && (refused && !w.started || errors.Is(err, sink.ErrNewerFormat)) {
 			return err
 		}
-		h.note(ctx, err)
-		if err == nil {
+		if h.note(ctx, err); err == nil {
 			return nil
 		}
 		if err := batch.Sleep(ctx, pause.NextBackOff()); err != nil {

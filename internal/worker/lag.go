@@ -6,34 +6,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/worker/position"
+	"mongo-processor/internal/worker/schedule"
 )
-
-// backlog is what a worker's partitions hold that is not applied yet.
-type backlog struct {
-	entries int64
-	// oldest is the time of the oldest of them, if there are any.
-	oldest time.Time
-}
 
 // lag is what outlasts an assignment.
 type lag struct {
 	// last is the backlog while no partition is claimed: first the one that was
 	// given up, then the whole group's. So the lag grows through an outage or a pause.
-	last atomic.Pointer[backlog]
+	last atomic.Pointer[schedule.Backlog]
 	// retention is the topic's, or nil while it is unknown.
 	retention atomic.Pointer[position.Retention]
 
-	// oldest is the time of the oldest record at these offsets. Only measureGroup uses them.
-	oldest  time.Time
+	// firsts is what has been read of each partition, from these offsets of the group. Only measureGroup uses them.
 	offsets map[int32]int64
+	firsts  map[int32]position.First
 }
 
-func (l *lag) remember(b backlog) { l.last.Store(&b) }
+func (l *lag) remember(b schedule.Backlog) { l.last.Store(&b) }
 
 // isSpare reports whether the group has given all its partitions to other members.
 func (w *Worker) isSpare() bool {
@@ -42,19 +33,19 @@ func (w *Worker) isSpare() bool {
 }
 
 func (w *Worker) measureLag() metrics.Lag {
-	var b backlog
+	var b schedule.Backlog
 	if a := w.currentAssignment(); a != nil {
-		b = a.queue.backlog()
+		b = a.queue.Backlog()
 	} else if w.isSpare() {
 		w.lag.remember(b)
 	} else if last := w.lag.last.Load(); last != nil {
 		b = *last
 	}
-	if b.entries == 0 {
+	if b.Entries == 0 {
 		return metrics.Lag{}
 	}
-	age := max(0, time.Since(b.oldest))
-	measured := metrics.Lag{Seconds: age.Seconds(), Entries: b.entries}
+	age := max(0, time.Since(b.Oldest))
+	measured := metrics.Lag{Seconds: age.Seconds(), Entries: b.Entries}
 	if retention := w.lag.retention.Load(); retention != nil && retention.Time > 0 {
 		measured.RetentionUsed = min(1, float64(age)/float64(retention.Time))
 	}
@@ -67,69 +58,35 @@ func (w *Worker) measureGroup(ctx context.Context, topic position.Topic) error {
 	if err != nil {
 		return err
 	}
-	var entries int64
-	offsets := map[int32]int64{}
+	offsets, unread := map[int32]int64{}, map[int32]position.Stretch{}
 	for partition, log := range topic.Logs {
-		next := log.Start
+		offsets[partition] = log.Start
 		if commit := commits[partition]; commit != nil {
-			next = max(next, commit.Offset)
-		}
-		if next < log.Stable {
-			offsets[partition], entries = next, entries+log.Stable-next
+			offsets[partition] = max(log.Start, commit.Offset)
 		}
 	}
-	if len(offsets) > 0 && !maps.Equal(offsets, w.lag.offsets) {
-		oldest, err := w.readOldest(ctx, offsets)
-		if err != nil {
-			return err
-		}
-		w.lag.oldest = oldest
+	if !maps.Equal(offsets, w.lag.offsets) {
+		w.lag.offsets, w.lag.firsts = offsets, map[int32]position.First{}
 	}
-	w.lag.offsets = offsets
-	w.lag.remember(backlog{entries: entries, oldest: w.lag.oldest})
-	return nil
-}
+	for partition, log := range topic.Logs {
+		if first := w.lag.firsts[partition]; !first.Found {
+			unread[partition] = position.Stretch{From: max(offsets[partition], first.Offset), To: log.Stable}
+		}
+	}
+	firsts, err := position.FirstEntries(ctx, w.admin, w.cfg.Topic, unread)
+	maps.Copy(w.lag.firsts, firsts)
 
-// readOldest returns the earliest time among the records at the offsets, or now if they have none.
-func (w *Worker) readOldest(ctx context.Context, offsets map[int32]int64) (time.Time, error) {
-	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
-	if err != nil {
-		return time.Time{}, err
+	// What could not be read counts, and keeps its age, so that no failure hides a lag.
+	b := schedule.Backlog{Oldest: time.Now()}
+	if last := w.lag.last.Load(); err != nil && last != nil && last.Entries > 0 {
+		b.Oldest = last.Oldest
 	}
-	unread := map[int32]kgo.Offset{}
-	for partition, offset := range offsets {
-		unread[partition] = kgo.NewOffset().At(offset)
-	}
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
-	defer cancel()
-	budget := newDecompressBudget()
-	client, err := kgo.NewClient(append(options, kgo.WithContext(ctx),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{w.cfg.Topic: maps.Clone(unread)}),
-		// A broker sends one record batch whatever the limit, and one will do.
-		kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1), kgo.WithDecompressor(budget))...)
-	if err != nil {
-		return time.Time{}, err
-	}
-	defer client.Close()
-	oldest := time.Now()
-	for len(unread) > 0 {
-		fetches := client.PollFetches(ctx)
-		budget.reset()
-		if ctx.Err() != nil && len(unread) == len(offsets) {
-			return time.Time{}, ctx.Err()
-		} else if ctx.Err() != nil {
-			break
-		}
-		for r := range fetches.RecordsAll() {
-			if _, first := unread[r.Partition]; !first {
-				continue
-			}
-			delete(unread, r.Partition)
-			client.PauseFetchPartitions(map[string][]int32{w.cfg.Topic: {r.Partition}})
-			if r.Timestamp.Unix() > 0 && r.Timestamp.Before(oldest) {
-				oldest = r.Timestamp
-			}
+	for partition, first := range w.lag.firsts {
+		b.Entries += max(0, topic.Logs[partition].Stable-first.Offset)
+		if first.Sent.Unix() > 0 && first.Sent.Before(b.Oldest) {
+			b.Oldest = first.Sent
 		}
 	}
-	return oldest, nil
+	w.lag.remember(b)
+	return err
 }

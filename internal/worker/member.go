@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/internal/worker/position"
+	"mongo-processor/internal/worker/relay"
 )
 
 const (
@@ -23,10 +22,10 @@ const (
 	// twentyfold. These bring about a batch from each partition.
 	fetchBytes          = 2 << 20
 	fetchPartitionBytes = 128 << 10
-	// recordsPerPoll leaves the rest of a fetch undecoded, at a third of the memory, until there is room.
-	recordsPerPoll = 1000
 	// fetchWait is how long a broker holds an empty fetch; a record ends the wait at once.
 	fetchWait = 500 * time.Millisecond
+	// partitionPoll is how soon partitions that are added to the topic are shared out.
+	partitionPoll = 5 * time.Second
 	// leaveWithin bounds each farewell to Kafka, which an outage must not hold up.
 	leaveWithin = 2 * time.Second
 )
@@ -36,9 +35,10 @@ var errRejoin = errors.New("the log is not as it was")
 
 // member is one stay in the group.
 type member struct {
-	*Worker
+	worker *Worker
 	client *kgo.Client
-	budget *decompressBudget
+	budget *kafka.Budget
+	relay  *relay.Relay
 	// ctx ends with the stay, and end ends it with a reason.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -55,11 +55,11 @@ type member struct {
 
 // participate joins the group and works until there is a reason to leave, which it returns.
 func (w *Worker) participate(ctx context.Context) error {
-	m := &member{Worker: w, budget: newDecompressBudget()}
+	m := &member{worker: w, budget: kafka.NewBudget(w.admin), relay: w.relay}
 	m.ctx, m.end = context.WithCancelCause(ctx)
 	defer m.end(nil)
-	connection, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
+	connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
 	if err := m.join(connection); err != nil {
 		return err
 	}
@@ -76,39 +76,38 @@ func (w *Worker) participate(ctx context.Context) error {
 	w.member.Store(nil)
 	watching.Wait()
 	m.release(true)
-	reason := context.Cause(m.ctx)
-	if ctx.Err() != nil {
-		reason = ctx.Err()
-	}
-	m.leave(abandon, errors.Is(reason, sink.ErrHeld))
+	reason := cmp.Or(ctx.Err(), context.Cause(m.ctx))
+	m.leave(hangUp, errors.Is(reason, sink.ErrHeld))
 	return reason
 }
 
 func (m *member) join(connection context.Context) error {
-	options, err := kafka.ConsumerOptions(m.cfg.Kafka)
+	w := m.worker
+	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
 	if err != nil {
 		return err
 	}
-	options = append(options, kafka.GroupOptions(m.cfg.Kafka)...)
+	options = append(options, kafka.GroupOptions(w.cfg.Kafka)...)
 	// The callbacks can run before NewClient returns.
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	m.client, err = kgo.NewClient(append(options,
 		kgo.WithContext(connection),
-		kgo.ConsumerGroup(m.cfg.GroupID),
-		kgo.ConsumeTopics(m.cfg.Topic),
+		kgo.ConsumerGroup(w.cfg.GroupID),
+		kgo.ConsumeTopics(w.cfg.Topic),
 		// Range is what Backbeat's librdkafka offers, so that both can be in one group.
 		kgo.Balancers(kgo.RangeBalancer()),
+		kgo.MetadataMaxAge(partitionPoll),
 		kgo.DisableAutoCommit(),
 		// Rebalances wait only while a poll is queued, never for MongoDB.
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
-			m.assigned.Store(int32(len(assigned[m.cfg.Topic])))
+			m.assigned.Store(int32(len(assigned[w.cfg.Topic])))
 			if m.assigned.Load() == 0 {
-				m.writeHealth.note(m.ctx, nil) // no write is due that could show a recovery
+				w.writeHealth.note(m.ctx, nil) // no write is due that could show a recovery
 			}
 			m.joined.Store(true)
-			m.everJoined.Store(true)
+			w.everJoined.Store(true)
 		}),
 		kgo.AdjustFetchOffsetsFn(m.claim),
 		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { m.release(true) }),
@@ -144,6 +143,7 @@ func (m *member) release(commit bool) {
 // static member normally stays in the group, to get its partitions back after a
 // restart; forGood makes it go too.
 func (m *member) leave(hangUp func(), forGood bool) {
+	w := m.worker
 	ctx, cancel := context.WithTimeout(context.Background(), leaveWithin)
 	defer cancel()
 	// In mid-rebalance this waits for the join, which can take a session's timeout.
@@ -153,7 +153,7 @@ func (m *member) leave(hangUp func(), forGood bool) {
 	m.client.Close()
 
 	var leaving kmsg.LeaveGroupRequestMember
-	switch instance := m.cfg.Kafka.Consumer.InstanceID; {
+	switch instance := w.cfg.Kafka.Consumer.InstanceID; {
 	case instance != "" && forGood:
 		leaving.InstanceID = &instance
 	case instance == "" && stuck && id != "":
@@ -164,93 +164,11 @@ func (m *member) leave(hangUp func(), forGood bool) {
 	ctx, cancel = context.WithTimeout(context.Background(), leaveWithin/2)
 	defer cancel()
 	request := kmsg.NewPtrLeaveGroupRequest()
-	request.Group, request.MemberID, request.Members = m.cfg.GroupID, leaving.MemberID, []kmsg.LeaveGroupRequestMember{leaving}
-	_, _ = request.RequestWith(ctx, m.admin) // if it fails, the session's timeout has the same effect
+	request.Group, request.MemberID, request.Members = w.cfg.GroupID, leaving.MemberID, []kmsg.LeaveGroupRequestMember{leaving}
+	_, _ = request.RequestWith(ctx, w.admin) // if it fails, the session's timeout has the same effect
 }
 
-// poll waits for room, then moves what has been fetched into the queues.
-func (m *member) poll() {
-	if a := m.assignment.Load(); a != nil {
-		a.queue.awaitRoom(m.ctx)
-	}
-	fetches := m.client.PollRecords(m.ctx, recordsPerPoll)
-	m.budget.reset()
-	// No rebalance can come between the poll and here, so the records are this assignment's.
-	a := m.assignment.Load()
-	var fault error
-	failed := false
-	fetches.EachError(func(_ string, partition int32, err error) {
-		if errors.Is(err, errOverBudget) || m.ctx.Err() != nil {
-			return
-		}
-		failed = true
-		if err := m.sortFetchError(partition, err); fault == nil || errors.Is(err, position.ErrGap) {
-			fault = err
-		}
-	})
-	// After a loss the client reads on from where the log was cut back, which must not be applied.
-	if a != nil && !errors.Is(fault, position.ErrGap) {
-		fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
-			m.metrics.Pulled(a.queue.add(fetched.Partition, fetched.Records))
-		})
-	}
-	m.client.AllowRebalance()
-	if fault != nil {
-		m.endWhenEmpty(a, fault)
-	} else if failed {
-		// Some errors come back at once, such as a record batch that cannot be decoded.
-		_ = batch.Sleep(m.ctx, m.cfg.Backoff.Min) // an ended stay is noticed by the loop
-	}
-}
-
-// endWhenEmpty ends the stay once a's records, if it is not nil, are applied:
-// Kafka may no longer have them.
-func (m *member) endWhenEmpty(a *assignment, reason error) {
-	if a != nil {
-		a.queue.awaitEmpty(m.ctx)
-	}
-	m.end(reason)
-}
-
-// sortFetchError returns an error only if consuming on would be wrong.
-func (m *member) sortFetchError(partition int32, err error) error {
-	m.metrics.ConsumeError()
-	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
-		return fmt.Errorf(`%w: Kafka has lost records of topic %q partition %d: it was read up to offset %d, past the log's end, which a new leader has cut back to %d. `+
-			`Run "mongo-processor offsets set %d=%d --apply"; then, in D/R mode, run "mongo-processor verify --repair", and start the workers`,
-			position.ErrGap, loss.Topic, loss.Partition, loss.ConsumedTo, loss.ResetTo, loss.Partition, loss.ResetTo)
-	}
-	if huge, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err); ok {
-		// The client would leave the partition unread from here on.
-		return fmt.Errorf(`%w: offsets %d to %d of topic %q partition %d are one record batch that is too large to decompress. `+
-			`Run "mongo-processor offsets set %d=%d --apply" to skip it`,
-			position.ErrGap, huge.Offset, huge.NextOffset-1, huge.Topic, huge.Partition, huge.Partition, huge.NextOffset)
-	}
-	switch {
-	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.UnknownTopicID):
-		return fmt.Errorf("%w: partition %d: %w", errRejoin, partition, err)
-	case errors.Is(err, kerr.FencedInstanceID):
-		return fmt.Errorf("another worker has joined with group.instance.id %q; give each its own: %w", m.cfg.Kafka.Consumer.InstanceID, err)
-	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		m.refusedUntil.Store(time.Now().Add(m.cfg.Backoff.Min + 4*fetchWait).UnixNano())
-	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		err = fmt.Errorf(`cannot join group %q: its other members share no balancer with this worker, which offers only "range". `+
-			`Stop them, add range to their partition.assignment.strategy, or use another groupId`, m.cfg.GroupID)
-		if !m.everJoined.Load() {
-			return err
-		}
-	case !m.everJoined.Load() && (errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.InvalidSessionTimeout)):
-		return fmt.Errorf("%w: cannot join group %q: %w", kafka.ErrRefused, m.cfg.GroupID, err)
-	}
-	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {
-		m.fetchFailures.Failed("out of the Kafka group; joining it again", "error", session.Err.Error())
-	} else {
-		m.fetchFailures.Failed("cannot consume from Kafka; retrying", "partition", partition, "error", err.Error())
-	}
-	return nil
-}
-
-// isConsuming reports whether the member is in the group and may read the topic.
+// isConsuming reports whether the member is in the group, may read the topic, and can answer.
 func (m *member) isConsuming() bool {
-	return m.joined.Load() && time.Now().UnixNano() > m.refusedUntil.Load()
+	return m.joined.Load() && time.Now().UnixNano() > m.refusedUntil.Load() && (m.relay == nil || m.relay.Reachable())
 }

@@ -11,50 +11,44 @@ import (
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/worker/schedule"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
 
-// report counts and logs a committed batch.
-func (l *lane) report(j *job, b batch.Batch, applied batch.Applied, took time.Duration) {
-	l.metrics.Batch(len(b.Items), took)
-	now, next := time.Now(), 0
-	for _, s := range j.shares {
-		for _, r := range s.records {
-			if r.control {
-				continue
-			}
-			if result := &applied.Results[next]; waitsForBucket(result) {
-				l.metrics.Waiting()
-			} else {
-				l.metrics.Processed(string(result.Outcome), now.Sub(r.pulled))
-			}
-			next++
-		}
+// report counts and logs a committed batch, whose first items are the entries.
+// It says whether any of them now waits behind others, though its bucket exists.
+func (w *Worker) report(ctx context.Context, entries []*schedule.Entry, b batch.Batch, results []processor.Result, took time.Duration) (queued bool) {
+	if len(b.Items) > 0 {
+		w.metrics.Batch(len(b.Items), took)
 	}
 	for _, advance := range b.Advances {
 		if !advance.To.RecordTime.IsZero() {
-			l.metrics.SetLastApplied(advance.To.RecordTime)
+			w.metrics.SetLastApplied(advance.To.RecordTime)
 		}
 	}
 
 	parkedCount, firstParked := 0, 0
-	verbose := l.log.Enabled(l.working, slog.LevelDebug)
+	now, verbose := time.Now(), w.log.Enabled(ctx, slog.LevelDebug)
 	for i, item := range b.Items {
-		result := &applied.Results[i]
-		if item.Record == nil {
+		result := &results[i]
+		switch waits := waitsForBucket(result); {
+		case item.Record == nil:
 			continue
+		case item.Parked == nil && waits:
+			w.metrics.Waiting()
+		case item.Parked == nil:
+			w.metrics.Processed(string(result.Outcome), now.Sub(entries[i].Pulled))
+		case !waits:
+			w.metrics.Processed(string(result.Outcome), took)
 		}
 		if verbose {
-			l.log.Debug(string(result.Outcome), "partition", item.Record.Partition, "offset", item.Record.Offset,
+			w.log.Debug(string(result.Outcome), "partition", item.Record.Partition, "offset", item.Record.Offset,
 				"bucket", result.Address.Bucket, "key", result.Address.Name, "reason", result.Reason)
-		}
-		if item.Parked != nil && !waitsForBucket(result) {
-			l.metrics.Processed(string(result.Outcome), took)
 		}
 		switch {
 		case errors.Is(result.Err, parked.ErrQueued):
-			l.queue.wantDrain()
+			queued = true
 		case result.Outcome == processor.Parked:
 			if parkedCount++; parkedCount == 1 {
 				firstParked = i
@@ -63,12 +57,13 @@ func (l *lane) report(j *job, b batch.Batch, applied batch.Applied, took time.Du
 	}
 	if parkedCount > 0 {
 		first := b.Items[firstParked].Record
-		l.parkings.Failed(`entries were parked; see "mongo-processor parked list"`, "entries", parkedCount,
-			"partition", first.Partition, "offset", first.Offset, "error", applied.Results[firstParked].Reason)
+		w.parkings.Failed(`entries were parked; see "mongo-processor parked list"`, "entries", parkedCount,
+			"partition", first.Partition, "offset", first.Offset, "error", results[firstParked].Reason)
 	}
-	if l.sites != nil {
-		l.countByLocation(b.Items, applied.Results)
+	if w.sites != nil {
+		w.countByLocation(ctx, b.Items, results)
 	}
+	return queued
 }
 
 func waitsForBucket(result *processor.Result) bool {
@@ -76,16 +71,16 @@ func waitsForBucket(result *processor.Result) bool {
 }
 
 // countByLocation takes each entry off Zenko's pending count, except one that still waits.
-func (l *lane) countByLocation(items []*batch.Item, results []processor.Result) {
+func (w *Worker) countByLocation(ctx context.Context, items []*batch.Item, results []processor.Result) {
 	// A parked entry's result has only the name of its bucket.
 	unlocated := map[string]int{}
 	for i, item := range items {
 		switch result := &results[i]; {
-		case item.Record == nil, waitsForBucket(result):
+		case item.Record == nil, item.Bucket != nil, waitsForBucket(result):
 		case result.Outcome == processor.Written, result.Outcome == processor.Deleted:
-			l.sites.Completed(result.Bucket.Location, 1)
+			w.sites.Completed(result.Bucket.Location, 1)
 		case result.Bucket != nil:
-			l.sites.Dismissed(result.Bucket.Location, 1)
+			w.sites.Dismissed(result.Bucket.Location, 1)
 		case result.Address.Bucket != "":
 			unlocated[result.Address.Bucket]++
 		}
@@ -93,16 +88,16 @@ func (l *lane) countByLocation(items []*batch.Item, results []processor.Result) 
 	if len(unlocated) == 0 {
 		return
 	}
-	err := sink.Within(l.working, answerWithin, func(ctx context.Context) error {
-		records, err := l.sink.NewReader().Buckets(ctx, slices.Collect(maps.Keys(unlocated)))
+	err := sink.Within(ctx, answerWithin, func(ctx context.Context) error {
+		records, err := w.sink.NewReader().Buckets(ctx, slices.Collect(maps.Keys(unlocated)))
 		for _, record := range records {
 			if bucket, err := object.ParseBucket(record); err == nil {
-				l.sites.Dismissed(bucket.Location, unlocated[bucket.Name])
+				w.sites.Dismissed(bucket.Location, unlocated[bucket.Name])
 			}
 		}
 		return err
 	})
 	if err != nil {
-		l.log.Warn("parked entries stay in the metrics topic's pending count, since their buckets cannot be read", "error", sink.Cause(err))
+		w.log.Warn("parked entries stay in the metrics topic's pending count, since their buckets cannot be read", "error", sink.Cause(err))
 	}
 }

@@ -2,7 +2,8 @@ package worker
 
 import (
 	"context"
-	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -23,46 +24,39 @@ const (
 	firstTurnPoll, turnPoll = 2 * time.Millisecond, 20 * time.Millisecond
 )
 
-// turns is the queue's part in taking turns with other workers.
+// turns lets workers that share objects write one after another, since they
+// would conflict on nearly every large batch.
 type turns struct {
-	// needed is set by a conflict, and lasts until a time.
-	needed bool
-	until  time.Time
-	ours   bool
+	sink *sink.Sink
+	who  bson.ObjectID
+	// conflictAt is in Unix nanoseconds.
+	conflictAt atomic.Int64
+
+	mu sync.Mutex
+	// ends is zero unless the turn is ours.
+	ends    time.Time
+	batches sync.WaitGroup
 }
 
-func (t *turns) mustWait() bool { return t.needed && !t.ours }
+func (t *turns) noteConflict() { t.conflictAt.Store(time.Now().UnixNano()) }
 
-// takeTurns holds the sink's turn whenever the lanes have work and need it.
-func (a *assignment) takeTurns() {
-	q, who := a.queue, bson.NewObjectID()
-	for {
-		q.await(a.taking, func() bool { return q.turns.needed && q.hasWork() })
-		if a.awaitTurn(who) != nil {
-			return
-		}
-		q.update(func() { q.turns.ours = true })
-		turn, end := context.WithTimeout(a.taking, turnLength)
-		q.await(turn, func() bool { return !q.hasWork() })
-		usedUp := errors.Is(turn.Err(), context.DeadlineExceeded)
-		end()
-
-		q.update(func() { q.turns.ours, q.turns.needed = false, time.Now().Before(q.turns.until) })
-		q.await(a.taking, func() bool { return len(q.inFlight) == 0 || !q.turns.needed })
-		// If this fails, the lease has the same effect.
-		_ = sink.Within(a.taking, turnLease, func(ctx context.Context) error { return a.sink.EndTurn(ctx, who) })
-		if usedUp && batch.Sleep(a.taking, turnPoll+turnPoll/2) != nil { // so that a waiting worker asks first
-			return
-		}
+// enter returns once a batch may start, and must be followed by leave. It goes
+// ahead without the turn in an outage, which the batch will meet and report, or
+// if it has waited too long.
+func (t *turns) enter(ctx context.Context) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.batches.Add(1)
+	if !t.ends.IsZero() && time.Now().After(t.ends) {
+		t.handOn(ctx)
+		_ = batch.Sleep(ctx, turnPoll+turnPoll/2) // so that a waiting worker asks first
 	}
-}
-
-// awaitTurn fails only when the assignment ends. It goes ahead without the turn
-// in an outage, which the lanes will meet and report, or if it has waited too long.
-func (a *assignment) awaitTurn(who bson.ObjectID) error {
-	_ = sink.Within(a.taking, turnsFor, func(ctx context.Context) error {
+	if !t.ends.IsZero() || time.Since(time.Unix(0, t.conflictAt.Load())) > turnsFor {
+		return
+	}
+	_ = sink.Within(ctx, turnsFor, func(ctx context.Context) error {
 		for wait := firstTurnPoll; ; wait = min(2*wait, turnPoll) {
-			if ours, err := a.sink.AskTurn(ctx, who, turnLease); ours || err != nil {
+			if ours, err := t.sink.AskTurn(ctx, t.who, turnLease); ours || err != nil {
 				return err
 			}
 			if err := batch.Sleep(ctx, wait); err != nil {
@@ -70,15 +64,22 @@ func (a *assignment) awaitTurn(who bson.ObjectID) error {
 			}
 		}
 	})
-	return a.taking.Err()
+	t.ends = time.Now().Add(turnLength)
 }
 
-// hasWork reports whether anything is queued, in flight or waiting to be drained.
-func (q *queue) hasWork() bool {
-	for _, p := range q.partitions {
-		if len(p.records)+len(p.unsettled) > 0 {
-			return true
+// leave ends the turn early if there is no more to do.
+func (t *turns) leave(ctx context.Context, idle bool) {
+	if t.batches.Done(); idle && t.mu.TryLock() {
+		defer t.mu.Unlock()
+		if !t.ends.IsZero() {
+			t.handOn(ctx)
 		}
 	}
-	return q.drain.wanted || len(q.inFlight) > 0
+}
+
+func (t *turns) handOn(ctx context.Context) {
+	t.batches.Wait()
+	t.ends = time.Time{}
+	// If this fails, the lease has the same effect.
+	_ = sink.Within(ctx, turnLease, func(ctx context.Context) error { return t.sink.EndTurn(ctx, t.who) })
 }

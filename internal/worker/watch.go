@@ -41,6 +41,7 @@ func (w *Worker) readControl(ctx context.Context) (control sink.Control, err err
 		return err
 	})
 	if err == nil {
+		w.held.Store(control.Hold != nil)
 		w.metrics.SetPaused(control.Hold != nil)
 	}
 	return control, err
@@ -83,7 +84,7 @@ func (w *Worker) checkOwnership(ctx context.Context) error {
 	var ours map[int32]sink.Checkpoint
 	a := m.assignment.Load()
 	if a != nil {
-		ours = a.queue.checkpoints()
+		ours = a.queue.Checkpoints()
 	}
 	stored, err := w.readCheckpoints(ctx)
 	if err != nil {
@@ -104,13 +105,11 @@ func (w *Worker) checkOwnership(ctx context.Context) error {
 			m.end(fmt.Errorf("partition %d: %w", partition, sink.ErrFenced))
 		}
 	}
-	return w.read(ctx, func(ctx context.Context) error {
-		ready, err := parked.NewStore(w.sink).HasReady(ctx, w.drainer())
-		if ready {
-			a.queue.wantDrain()
-		}
-		return err
-	})
+	ready, err := w.hasReady(ctx)
+	if ready {
+		a.queue.WantDrain()
+	}
+	return err
 }
 
 func (w *Worker) count(ctx context.Context) error {
@@ -164,7 +163,7 @@ func (w *Worker) watchKafka(ctx context.Context) {
 		case topic.ID != a.topicID:
 			m.endWhenEmpty(a, fmt.Errorf("%w: the topic's id has changed", errRejoin))
 		default:
-			a.queue.noteEnds(topic.Logs, asked)
+			a.noteEnds(topic, asked)
 		}
 	}
 }

@@ -1,12 +1,14 @@
 // Package worker consumes the topic as one member of a Kafka group, and applies
 // what it is assigned to the sink.
 //
-// Records flow from the poll loop (member.go), which decodes them, through a
-// queue for each partition (queue.go), to two lanes (lane.go) that each run one
-// transaction at a time. A record leaves its queue only once it is committed.
+// A Worker connects (connect.go) and joins the group as a member (member.go). At
+// each assignment the member claims its partitions (claim.go), and then polls
+// records into a schedule.Queue, from which two lanes (lane.go) each apply one
+// batch at a time. An entry leaves the queue only once it is committed.
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -19,6 +21,7 @@ import (
 	"mongo-processor/config"
 	"mongo-processor/internal/observe/logging"
 	"mongo-processor/internal/observe/metrics"
+	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/breaker"
@@ -49,26 +52,32 @@ type Worker struct {
 	cfg           *config.Config
 	log           *slog.Logger
 	metrics       *metrics.Metrics
-	untilCaughtUp bool
-	batchOptions  batch.Options
 	breaker       *breaker.Breaker
+	untilCaughtUp bool
+	stallAfter    time.Duration
 
-	// These are set by connect. admin is outside the group.
+	// These are set by the first connect, and started once it has succeeded.
+	initial      position.Topic
+	batchOptions batch.Options
+	started      bool
+
+	// These are new at every connect. admin is outside the group.
 	admin   *kgo.Client
 	sink    *sink.Sink
 	writers []*batch.Writer
-	initial position.Topic
 	// relay and sites are nil when their topics are not configured.
 	relay    *relay.Relay
 	sites    *sitemetrics.Publisher
 	relaying sync.Mutex
 
 	// member is nil while out of the group.
-	member                 atomic.Pointer[member]
-	everJoined, outboxFull atomic.Bool
+	member                       atomic.Pointer[member]
+	everJoined, held, outboxFull atomic.Bool
 	// breakerChecked is set once the breaker's state rests on its probes.
 	breakerChecked atomic.Bool
-	lag            lag
+	// worked tells the watchdog of progress that moves no offset.
+	worked atomic.Bool
+	lag    lag
 
 	kafkaHealth, readHealth, writeHealth, commitHealth *health
 	parkings, conflicts, fetchFailures, outboxWaits    *logging.Throttle
@@ -76,25 +85,27 @@ type Worker struct {
 
 // New returns a worker that has connected to nothing yet.
 func New(options Options) (*Worker, error) {
-	w := &Worker{cfg: options.Config, log: options.Log, metrics: options.Metrics, untilCaughtUp: options.UntilCaughtUp}
-	if w.log == nil {
-		w.log = slog.New(slog.DiscardHandler)
+	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	warnings := func() *logging.Throttle { return logging.NewThrottle(log, slog.LevelWarn) }
+	w := &Worker{
+		cfg: options.Config, log: log, metrics: options.Metrics, untilCaughtUp: options.UntilCaughtUp, stallAfter: stallAfter,
+
+		kafkaHealth:  newHealth(log, "Kafka is unavailable; retrying", "Kafka is available again"),
+		readHealth:   newHealth(log, "MongoDB is unavailable; retrying", "MongoDB is available again"),
+		writeHealth:  newHealth(log, "cannot write to MongoDB; retrying, and nothing is lost", "writing to MongoDB again"),
+		commitHealth: newHealth(log, "cannot commit the group's offsets to Kafka; retrying", "committing offsets to Kafka again"),
+
+		parkings: warnings(), conflicts: warnings(), fetchFailures: warnings(), outboxWaits: warnings(),
 	}
 	if w.metrics == nil {
 		w.metrics = metrics.New()
 	}
 	var err error
-	w.breaker, err = breaker.New(w.cfg.CircuitBreaker, w.log, func(state breaker.State) { w.metrics.BreakerState(int(state)) })
+	w.breaker, err = breaker.New(w.cfg.CircuitBreaker, log, func(state breaker.State) { w.metrics.BreakerState(int(state)) })
 	if err != nil {
 		return nil, err
 	}
-	w.kafkaHealth = newHealth(w.log, "Kafka is unavailable; retrying", "Kafka is available again")
-	w.readHealth = newHealth(w.log, "MongoDB is unavailable; retrying", "MongoDB is available again")
-	w.writeHealth = newHealth(w.log, "cannot write to MongoDB; retrying, and nothing is lost", "writing to MongoDB again")
-	w.commitHealth = newHealth(w.log, "cannot commit the group's offsets to Kafka; retrying", "committing offsets to Kafka again")
-	for _, throttle := range []**logging.Throttle{&w.parkings, &w.conflicts, &w.fetchFailures, &w.outboxWaits} {
-		*throttle = logging.NewThrottle(w.log, slog.LevelWarn)
-	}
+	w.metrics.ObserveBreakerErrors(w.breaker.Errors)
 	w.metrics.ObserveLag(w.measureLag)
 	return w, nil
 }
@@ -102,8 +113,7 @@ func New(options Options) (*Worker, error) {
 // Ready reports whether both ends are reachable and the group is joined.
 func (w *Worker) Ready() bool {
 	m := w.member.Load()
-	return m != nil && m.isConsuming() && w.kafkaHealth.ok() && w.readHealth.ok() && w.writeHealth.ok() &&
-		(w.relay == nil || w.relay.Reachable())
+	return m != nil && m.isConsuming() && w.kafkaHealth.ok() && w.readHealth.ok() && w.writeHealth.ok()
 }
 
 // Run works until ctx ends, and then finishes its batches and returns nil. It
@@ -117,21 +127,44 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, warning := range w.cfg.Warnings {
 		w.log.Warn(warning)
 	}
+	probing, stopProbing := context.WithCancel(ctx)
+	defer stopProbing()
+	go func() {
+		w.breaker.Check(probing)
+		w.breakerChecked.Store(probing.Err() == nil)
+		w.breaker.Run(probing)
+	}()
+
+	for {
+		err := w.connectAndConsume(ctx)
+		switch stopped := ctx.Err() != nil && errors.Is(err, context.Cause(ctx)); {
+		case stopped && w.untilCaughtUp:
+			return ErrNotCaughtUp
+		case stopped:
+			return nil
+		case errors.Is(err, watchdog.ErrStalled), errors.Is(err, sink.ErrStranded):
+			w.log.Error("starting afresh, with new connections to MongoDB and Kafka", "reason", err.Error())
+		default:
+			return err
+		}
+	}
+}
+
+// connectAndConsume is the life of one set of clients.
+func (w *Worker) connectAndConsume(ctx context.Context) error {
 	// Cancelling this abandons whatever the Kafka clients still have in flight.
 	clients, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
 	defer w.disconnect(abandon)
-
-	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	background, stopBackground := context.WithCancel(clients)
 	var tasks sync.WaitGroup
-	tasks.Go(func() {
-		w.breaker.Check(background)
-		w.breakerChecked.Store(background.Err() == nil)
-		w.breaker.Run(background)
-	})
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	tasks.Go(func() { giveUp(w.watchProgress(background)) })
+
 	// Kafka is watched while MongoDB is still awaited, so that the lag shows.
 	err := w.connect(ctx, clients, func() { tasks.Go(func() { w.watchKafka(background) }) })
 	if err == nil {
+		tasks.Go(func() { giveUp(w.sink.WatchClient(background)) })
 		tasks.Go(func() { w.watchSink(background) })
 		tasks.Go(func() { w.dropOrphans(background) })
 		tasks.Go(func() { w.watchRecoveryPoint(background) })
@@ -140,40 +173,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 		err = w.consume(ctx, &tasks)
 	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = context.Cause(ctx)
+	}
 	stopBackground()
 	defer time.AfterFunc(finishWithin, abandon).Stop()
 	tasks.Wait()
-	switch stopped := ctx.Err() != nil && errors.Is(err, ctx.Err()); {
-	case stopped && w.untilCaughtUp:
-		return ErrNotCaughtUp
-	case stopped:
-		return nil
-	default:
-		return err
-	}
-}
-
-// mayWrite is false while the circuit breaker or a full outbox holds consumption.
-func (w *Worker) mayWrite() bool {
-	return w.breakerChecked.Load() && w.breaker.State() == breaker.Nominal && !w.outboxFull.Load()
-}
-
-// chooseOptions settles on the mode, which may be the sink's to say.
-func (w *Worker) chooseOptions(ctx context.Context) (err error) {
-	if w.batchOptions, err = batch.NewOptions(ctx, w.sink, w.cfg, "run", w.log); err != nil {
-		return err
-	}
-	w.batchOptions.Topic, w.batchOptions.ReplacesMode, w.batchOptions.ReplacesHistory = w.cfg.Topic, true, w.cfg.HistoryStated
-	w.log.Info("applying the topic", "mode", w.batchOptions.Mode)
-	if placer, ok := w.batchOptions.Processor.Mode.(interface{ RemoteLocations() []string }); ok {
-		message := "data in the isCRR locations is still at the source, and follows it until it is localized"
-		remote := placer.RemoteLocations()
-		if len(remote) == 0 {
-			message, remote = "no location is isCRR, so no stored placement will be updated; that is right for a metadata-only site", []string{}
-		}
-		w.log.Info(message, "isCRR", remote, "locationsFile", w.cfg.LocationsFile)
-	}
-	return nil
+	return err
 }
 
 // consume is in the group whenever the sink is not paused.
@@ -195,12 +201,35 @@ func (w *Worker) consume(ctx context.Context, tasks *sync.WaitGroup) error {
 			if err := batch.Sleep(ctx, rejoinPause); err != nil {
 				return err
 			}
-			// A restore may have taken our collections' indexes with it. A refusal
-			// is final only at the start: now it is one more outage.
-			if err := w.setUp(ctx, func(err error) bool { return errors.Is(err, sink.ErrNewerFormat) }); err != nil {
+			// A restore may have taken our collections' indexes with it.
+			if err := w.setUp(ctx); err != nil {
 				return err
 			}
 		default:
+			return err
+		}
+	}
+}
+
+// awaitResume returns once the sink has no hold.
+func (w *Worker) awaitResume(ctx context.Context) error {
+	for paused := false; ; {
+		control, err := w.readControl(ctx)
+		switch {
+		case errors.Is(err, sink.ErrNewerFormat):
+			return err
+		case err != nil:
+		case control.Hold == nil:
+			if paused {
+				w.log.Info("resumed")
+			}
+			return nil
+		case !paused:
+			paused = true
+			w.log.Warn(`paused: staying out of the group until "mongo-processor resume"`,
+				"since", control.Hold.Since, "by", control.Hold.By, "reason", control.Hold.Reason)
+		}
+		if err := batch.Sleep(ctx, sinkPoll); err != nil {
 			return err
 		}
 	}
@@ -219,27 +248,7 @@ func (w *Worker) startRelay(ctx context.Context, tasks *sync.WaitGroup) (stop fu
 	return stop
 }
 
-// awaitResume returns once the sink has no hold.
-func (w *Worker) awaitResume(ctx context.Context) error {
-	for paused := false; ; {
-		control, err := w.readControl(ctx)
-		switch {
-		case err != nil:
-		case control.Hold == nil:
-			if paused {
-				w.log.Info("resumed")
-			}
-			return nil
-		case !paused:
-			paused = true
-			w.log.Warn(`paused: staying out of the group until "mongo-processor resume"`,
-				"since", control.Hold.Since, "by", control.Hold.By, "reason", control.Hold.Reason)
-		}
-		if errors.Is(err, sink.ErrNewerFormat) {
-			return err
-		}
-		if err := batch.Sleep(ctx, sinkPoll); err != nil {
-			return err
-		}
-	}
+// breakerOpen is true while the circuit breaker stops consumption.
+func (w *Worker) breakerOpen() bool {
+	return !w.breakerChecked.Load() || w.breaker.State() != breaker.Nominal
 }

@@ -13,6 +13,8 @@ type Start struct {
 	// Why says which rule chose it. With Surprising, an operator should be told.
 	Why        string
 	Surprising bool
+	// Skips is set if this sink may lack entries from before it.
+	Skips bool
 }
 
 // ErrGap means that consuming on would silently skip or confuse entries. Only an operator can mend it.
@@ -46,9 +48,9 @@ func choose(log Log, checkpoint *sink.Checkpoint, commit *Commit) Start {
 	at := func(offset int64) sink.Position { return sink.Position{Next: offset, LeaderEpoch: -1} }
 	switch {
 	case checkpoint == nil && commit == nil:
-		return Start{Position: at(log.Start), Why: "the log's start, since there is no checkpoint and no group offset"}
+		return Start{Position: at(log.Start), Skips: log.Start > 0, Why: "the log's start, since there is no checkpoint and no group offset"}
 	case checkpoint == nil && !commit.Ours:
-		return Start{Position: at(commit.Offset), Why: "the group's offset, taken over from another consumer"}
+		return Start{Position: at(commit.Offset), Skips: commit.Offset > 0, Why: "the group's offset, taken over from another consumer"}
 	case checkpoint == nil:
 		return Start{Position: at(0), Why: "offset 0, since the sink has lost its checkpoint and so was emptied", Surprising: commit.Offset > 0}
 	case commit == nil || commit.Offset <= checkpoint.Next:
@@ -58,6 +60,8 @@ func choose(log Log, checkpoint *sink.Checkpoint, commit *Commit) Start {
 		return Start{Position: checkpoint.Position, Why: why, Surprising: true}
 	default:
 		why := fmt.Sprintf("the group's offset, ahead of the checkpoint %d, since another consumer or an operator has moved it", checkpoint.Next)
-		return Start{Position: at(commit.Offset), Why: why, Surprising: true}
+		moved := at(commit.Offset)
+		moved.Heartbeat, moved.GapAt = checkpoint.Heartbeat, checkpoint.GapAt
+		return Start{Position: moved, Why: why, Surprising: true, Skips: true}
 	}
 }

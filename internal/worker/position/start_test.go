@@ -24,18 +24,19 @@ func TestReconcileChoosesTheStartOrStops(t *testing.T) {
 		next       int64
 		epoch      int32
 		surprising bool
+		skips      bool
 		stops      string
 	}{
-		"a first run":                       {logStart: 10, next: 10, epoch: -1},
-		"taking over a group":               {commit: theirs(30), next: 30, epoch: -1},
+		"a first run":                       {logStart: 10, next: 10, epoch: -1, skips: true},
+		"taking over a group":               {commit: theirs(30), next: 30, epoch: -1, skips: true},
 		"an emptied sink":                   {commit: ours(30), next: 0, epoch: -1, surprising: true},
 		"a group without an offset":         {checkpoint: at(20), next: 20, epoch: epoch},
 		"a group in step":                   {checkpoint: at(20), commit: theirs(20), next: 20, epoch: epoch},
 		"a group that we left behind":       {checkpoint: at(20), commit: ours(15), next: 20, epoch: epoch},
 		"a group that was moved back":       {checkpoint: at(20), commit: theirs(15), next: 20, epoch: epoch},
 		"a restored sink":                   {checkpoint: at(20), commit: ours(30), next: 20, epoch: epoch, surprising: true},
-		"a group that was moved on":         {checkpoint: at(20), commit: theirs(30), next: 30, epoch: -1, surprising: true},
-		"a group moved on past retention":   {logStart: 25, checkpoint: at(20), commit: theirs(30), next: 30, epoch: -1, surprising: true},
+		"a group that was moved on":         {checkpoint: at(20), commit: theirs(30), next: 30, epoch: -1, surprising: true, skips: true},
+		"a group moved on past retention":   {logStart: 25, checkpoint: at(20), commit: theirs(30), next: 30, epoch: -1, surprising: true, skips: true},
 		"a checkpoint at the log's start":   {logStart: 20, checkpoint: at(20), next: 20, epoch: epoch},
 		"a checkpoint at the log's end":     {checkpoint: at(50), next: 50, epoch: epoch},
 		"a checkpoint without a topic id":   {checkpoint: &sink.Checkpoint{Position: sink.Position{Next: 20}}, next: 20},
@@ -52,8 +53,8 @@ func TestReconcileChoosesTheStartOrStops(t *testing.T) {
 				if !errors.Is(err, ErrGap) || !strings.Contains(err.Error(), c.stops) {
 					t.Errorf("got error %v, want a gap that says %q", err, c.stops)
 				}
-			} else if err != nil || start.Next != c.next || start.LeaderEpoch != c.epoch || start.Surprising != c.surprising {
-				t.Errorf("got %+v and error %v, want offset %d, epoch %d, surprising %t", start, err, c.next, c.epoch, c.surprising)
+			} else if err != nil || start.Next != c.next || start.LeaderEpoch != c.epoch || start.Surprising != c.surprising || start.Skips != c.skips {
+				t.Errorf("got %+v and error %v, want offset %d, epoch %d, surprising %t, skips %t", start, err, c.next, c.epoch, c.surprising, c.skips)
 			}
 		})
 	}

@@ -1,0 +1,81 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// Once halving is no help, a conflict is waited out for longer each time.
+	firstRest, longestRest = 2 * time.Millisecond, 500 * time.Millisecond
+	// LongRest is one that only a long run of conflicts leads to.
+	LongRest = longestRest / 2
+)
+
+// pace adapts one partition's batches to what gets committed, so that a document
+// which is locked, or which another service keeps changing, slows no other partition.
+type pace struct {
+	// shrunk is the most that a batch takes, or 0 for no limit. It halves at a
+	// failure and doubles at a commit. A shrunk partition runs alone.
+	shrunk int
+	// rest is how long the last conflict was waited out.
+	rest    time.Duration
+	resting bool
+	// stuck is set while the partition will not move for some time.
+	stuck bool
+}
+
+func (p *pace) isShrunk() bool { return p.shrunk > 0 }
+
+func (p *pace) limit(size int) int {
+	if p.isShrunk() {
+		return min(size, p.shrunk)
+	}
+	return size
+}
+
+// succeed lifts the limit once it would not hold back a batch of the wanted size.
+func (p *pace) succeed(wanted int) {
+	if *p = (pace{shrunk: 2 * p.shrunk}); p.shrunk >= wanted {
+		p.shrunk = 0
+	}
+}
+
+// fail returns how long to wait before the next attempt.
+func (p *pace) fail(entries int, conflict bool) time.Duration {
+	if p.shrunk = max(1, entries/2); !conflict || entries > 1 {
+		return 0
+	}
+	p.rest = min(max(firstRest, 2*p.rest), longestRest)
+	p.stuck = p.rest >= LongRest
+	return p.rest/2 + rand.N(p.rest) // so that rivals fall out of step
+}
+
+const (
+	// batchTime is how long a transaction should last. An index build or a drop
+	// waits for it, and other services' writes to that bucket wait behind those.
+	batchTime = 1500 * time.Millisecond
+	// smallBatch is the first batch's size, and one whose time is nearly all fixed cost.
+	smallBatch = 16
+)
+
+// timing bounds batches by how long the last ones took.
+type timing struct {
+	entries int
+	// fixed is what a small batch takes. Where MongoDB is so far or so slow that
+	// this nears batchTime, smaller batches would only stall the stream.
+	fixed time.Duration
+}
+
+func (t *timing) limit() int { return max(t.entries, smallBatch) }
+
+func (t *timing) note(entries int, took time.Duration) {
+	if entries <= smallBatch || took < t.fixed {
+		t.fixed = took
+	}
+	allowed := max(batchTime, 2*t.fixed)
+	fitting := int(time.Duration(entries) * allowed / max(took, time.Millisecond))
+	if took > allowed || fitting > t.entries {
+		t.entries = fitting
+	}
+}
