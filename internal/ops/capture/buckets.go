@@ -26,6 +26,8 @@ type bucket struct {
 	Created bson.Timestamp `json:"created,omitzero"`
 	// Dropped is when the collection was, while the record's delete is awaited.
 	Dropped bson.Timestamp `json:"dropped,omitzero"`
+	// Refilled is set if a write has brought the collection back since.
+	Refilled bool `json:"refilled,omitempty"`
 	// Uncopied is set while the documents after CopiedTo, an _id, are still to be sent.
 	Uncopied bool          `json:"uncopied,omitempty"`
 	CopiedTo bson.RawValue `json:"copiedTo,omitzero"`
@@ -97,8 +99,8 @@ func (c *catalog) nextToCopy() *bucket {
 	return nil
 }
 
-// settled reports whether the entries so far tell the sink all that has happened.
-func (c *catalog) settled() bool { return c.nextToCopy() == nil && len(c.dropped) == 0 }
+// allTold reports whether the entries so far tell the sink all that has happened.
+func (c *catalog) allTold() bool { return c.nextToCopy() == nil && len(c.dropped) == 0 }
 
 // putRecord takes in a record of __metastore.
 func (c *catalog) putRecord(name string, record bson.Raw) (entries []wire.Entry) {
@@ -128,7 +130,7 @@ func (c *catalog) deleteRecord(name string) []wire.Entry {
 		return nil
 	}
 	c.forget(name)
-	if b.Dropped.IsZero() {
+	if b.Dropped.IsZero() || b.Refilled {
 		c.addStray(name)
 	}
 	return []wire.Entry{b.entry(wire.DelBucket)}
@@ -159,7 +161,7 @@ func (c *catalog) expireDrops(now bson.Timestamp) (entries []wire.Entry) {
 		if now.T > b.Dropped.T+dropGrace {
 			entries = append(entries, unsent(b.entry(wire.Unsent), "the bucket's collection was dropped at the source, and its record was not deleted; "+
 				"the sink keeps its objects, until verify --repair --delete-extra removes them"))
-			b.Dropped, c.changed[name] = bson.Timestamp{}, true
+			b.Dropped, b.Refilled, c.changed[name] = bson.Timestamp{}, false, true
 			delete(c.dropped, name)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"mongo-processor/internal/lab/traces"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/wire"
@@ -153,9 +155,29 @@ func TestADroppedCollectionHoldsTheHeartbeatsTimeBack(t *testing.T) {
 	if i := slices.IndexFunc(r.records(), func(s sent) bool { return s.UpTo.After(dropped) }); i >= 0 {
 		t.Errorf("a heartbeat vouches for %v, after a drop at %v that the sink knows nothing of", r.records()[i].UpTo, dropped)
 	}
+	r.put("b", "late") // which brings the collection back, for the next incarnation to inherit
 	r.did(r.in(sink.Metastore).DeleteOne(t.Context(), withID("b")))
+	r.createBucket("b", "2")
 	r.awaitNow()
-	r.wantEntries("putBucket b#1", "put b#1 k", "delBucket b#1")
+	r.wantEntries("putBucket b#1", "put b#1 k", "put b#1 late", "delBucket b#1", "putBucket b#2", "put b#2 late")
+}
+
+func TestSmallEventsOfLargeDocumentsAreNotSentAllAtOnce(t *testing.T) {
+	t.Parallel()
+	const size = 2 << 20
+	r, ids := newRig(t), numbered(maxReadings/size+2)
+	r.createBucket("b", "1")
+	for _, id := range ids {
+		r.did(r.in("b").InsertOne(t.Context(), document(id, strings.Repeat("x", size))))
+	}
+	r.catchUp(Options{})
+	r.did(r.in("b").UpdateMany(t.Context(), bson.D{}, fromJSON(t, `{"$set": {"value.tag": "new"}}`)))
+	r.catchUp(Options{})
+	r.wantBucket("b")
+	// A transaction's marker takes an offset.
+	if updates := r.entries()[1+len(ids):]; updates[len(ids)-1].offset-updates[0].offset < int64(len(ids)) {
+		t.Error("one transaction holds them all")
+	}
 }
 
 func TestNoDocumentStopsIt(t *testing.T) {

@@ -26,6 +26,8 @@ const (
 	defaultStallAfter = 3 * time.Minute
 	// readyFor is longer than an idle oplog stands still.
 	readyFor = 30 * time.Second
+	// longestPause cuts Backbeat's stock backoff of minutes, during which the oplog would run on.
+	longestPause = 10 * time.Second
 )
 
 // Options say what to capture.
@@ -54,7 +56,7 @@ type Capture struct {
 	outage *logging.Throttle
 	pauses *backoff.ExponentialBackOff
 
-	claimed, hasCommitted bool
+	announced, hasCommitted bool
 	// startedAt is production's time when it was first reached.
 	startedAt uint32
 	// movedAt is when this session last committed progress; nil before it has.
@@ -73,7 +75,7 @@ func New(o Options) *Capture {
 	c := &Capture{
 		Options: o, name: fmt.Sprintf("process %d on %s (%.8s)", os.Getpid(), host, rand.Text()),
 		report: newReport(o.Log, o.Metrics), outage: logging.NewThrottle(o.Log, slog.LevelError),
-		pauses:   &backoff.ExponentialBackOff{InitialInterval: b.Min, MaxInterval: b.Max, Multiplier: b.Factor, RandomizationFactor: b.Jitter},
+		pauses:   &backoff.ExponentialBackOff{InitialInterval: min(b.Min, longestPause), MaxInterval: min(b.Max, longestPause), Multiplier: b.Factor, RandomizationFactor: b.Jitter},
 		patience: o.StallAfter, guessedLimit: kafkaDefaultLimit,
 	}
 	o.Metrics.ReadyWhen(c.Ready)

@@ -58,6 +58,10 @@ func lostPosition(cause string, at bson.Timestamp) error {
 	return stopf("the position is lost: %s at %s.\n%s", cause, stamp(at.T), mend)
 }
 
+func restored(lastSent bson.Timestamp) error {
+	return lostPosition("the source was restored or rebuilt, for its oplog lacks the change that was read", lastSent)
+}
+
 // instant returns a second of production's clock as a time; 0 is the zero time.
 func instant(second uint32) time.Time {
 	if second == 0 {
@@ -99,7 +103,7 @@ func (s *source) explainStream(err error, at bson.Timestamp) error {
 	case hasCode(err, codeHistoryLost):
 		return stopf("the position is lost: %w %s. A larger oplog allows a longer outage.\n%s", errOplogLost, stamp(at.T), mend)
 	case hasCode(err, codeChangeStreamFatal, codeInvalidResumeToken):
-		return lostPosition("the source's oplog does not hold the change that was sent last, as after a restore from a backup; that change was", at)
+		return restored(at)
 	case hasCode(err, codeObjectTooLarge):
 		return errLargeEvent
 	default:

@@ -14,8 +14,7 @@ import (
 
 // event is what capture uses of a change event.
 type event struct {
-	token bson.RawValue
-	at    bson.Timestamp
+	at bson.Timestamp
 	// operation is MongoDB's operationType.
 	operation             string
 	collection, renamedTo string
@@ -29,8 +28,6 @@ type event struct {
 func parseEvent(raw bson.Raw) (e event) {
 	for name, value := range rawdoc.Fields(raw) {
 		switch string(name) {
-		case "_id":
-			e.token = rawdoc.Member(value, "_data")
 		case "clusterTime":
 			e.at.T, e.at.I, _ = value.TimestampOK()
 		case "operationType":

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"mongo-processor/internal/observe/logging"
+	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/wire"
 	"mongo-processor/object"
 )
@@ -85,15 +88,15 @@ func TestADropParksOnlyIfItsRecordOutlivesItByAMinute(t *testing.T) {
 	}
 	c.deleteRecord("deleted")
 	c = newCatalog(c.byName) // as after a restart
-	if early := c.expireDrops(bson.Timestamp{T: 160}); early != nil || c.settled() {
-		t.Errorf("within the minute: %+v, settled: %t", early, c.settled())
+	if early := c.expireDrops(bson.Timestamp{T: 160}); early != nil || c.allTold() {
+		t.Errorf("within the minute: %+v, allTold: %t", early, c.allTold())
 	}
 	late := c.expireDrops(bson.Timestamp{T: 161})
 	if len(late) != 1 || late[0].Type != wire.Unsent || late[0].Bucket != "kept" || late[0].Incarnation != "u" || late[0].Key != "" {
 		t.Errorf("after it: %+v", late)
 	}
-	if again := c.expireDrops(bson.Timestamp{T: 999}); again != nil || !c.settled() {
-		t.Errorf("later: %+v, settled: %t", again, c.settled())
+	if again := c.expireDrops(bson.Timestamp{T: 999}); again != nil || !c.allTold() {
+		t.Errorf("later: %+v, allTold: %t", again, c.allTold())
 	}
 }
 
@@ -116,5 +119,20 @@ func TestAPositionOnlyMovesForwardAndStaysSmall(t *testing.T) {
 	}
 	if err := p.advance("opaque"); !isStop(err) {
 		t.Errorf("a token with no time: %v", err)
+	}
+}
+
+func TestALongWayThroughTheOplogIsShown(t *testing.T) {
+	var log strings.Builder
+	r := newReport(logging.New(&log, "info"), metrics.NewCapture())
+	r.target = 1000
+	for _, at := range []uint32{100, 999} {
+		r.loggedAt = time.Time{}
+		for range 2 {
+			r.committed(&batch{position: position{At: bson.Timestamp{T: at}}}, 0)
+		}
+	}
+	if text := log.String(); strings.Count(text, "catching up") != 1 || !strings.Contains(text, stamp(100)) || !strings.Contains(text, stamp(1000)) {
+		t.Errorf("the log: %s", text)
 	}
 }

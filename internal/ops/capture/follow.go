@@ -20,12 +20,12 @@ const heartbeatEvery = 1500 * time.Millisecond
 // are sent before it, and no event is sent between its reading and its sending.
 type follower struct {
 	source   *source
-	encoder  *encoder
 	position position
 	buckets  *catalog
 
 	pending     *batch
 	heartbeatAt time.Time
+	commits     chan *batch
 }
 
 // always is a case of a select that is always ready.
@@ -37,10 +37,10 @@ var always = func() chan struct{} {
 
 // run fills one batch while the last is being committed, so a quiet stream waits
 // for nothing and a busy one gets large transactions.
-func (f *follower) run(ctx context.Context, pages <-chan page, commits chan<- *batch) error {
+func (f *follower) run(ctx context.Context, pages <-chan page) error {
 	for {
 		f.notePosition()
-		commit, nextPage, copyNow := commits, pages, always
+		commit, nextPage, copyNow := f.commits, pages, always
 		if !f.pending.worthCommitting() {
 			commit = nil
 		}
@@ -59,10 +59,7 @@ func (f *follower) run(ctx context.Context, pages <-chan page, commits chan<- *b
 			if err = f.follow(ctx, p); isStop(err) {
 				// What came before the loss is sound, and may be the last that can be saved.
 				f.notePosition()
-				select {
-				case commits <- f.pending:
-				case <-ctx.Done():
-				}
+				f.flush(ctx)
 			}
 		case <-copyNow:
 			err = f.copyPiece(ctx)
@@ -75,10 +72,21 @@ func (f *follower) run(ctx context.Context, pages <-chan page, commits chan<- *b
 	}
 }
 
+// flush hands the pending batch on, with the position that was last noted.
+func (f *follower) flush(ctx context.Context) {
+	next := newBatch()
+	next.position, next.uncopied = f.pending.position, f.pending.uncopied
+	select {
+	case f.commits <- f.pending:
+		f.pending = next
+	case <-ctx.Done():
+	}
+}
+
 // notePosition gives the pending batch the position that its entries lead to.
 func (f *follower) notePosition() {
 	p := &f.position
-	if p.At.T > max(p.UpTo, p.NotUpTo) && f.buckets.settled() {
+	if p.At.T > max(p.UpTo, p.NotUpTo) && f.buckets.allTold() {
 		p.UpTo, f.heartbeatAt = p.At.T, time.Time{}
 	}
 	if time.Since(f.heartbeatAt) >= heartbeatEvery {
@@ -94,21 +102,15 @@ func (f *follower) notePosition() {
 	clear(f.buckets.changed)
 }
 
-func (f *follower) send(entries ...wire.Entry) {
-	for _, entry := range entries {
-		f.pending.add(f.encoder.encode(entry))
-	}
-}
-
 // follow takes in a page of the stream, up to an event that ends the position.
 func (f *follower) follow(ctx context.Context, p page) error {
 	again := map[*bucket][]bson.RawValue{}
 	token, ended := p.token, p.err
-	for i := range p.events {
-		e := &p.events[i]
+	for i, raw := range p.events {
+		e := new(parseEvent(raw))
 		if lost := f.lostBy(e); lost != nil {
 			if token, ended = "", lost; i > 0 {
-				token = rawdoc.Text(p.events[i-1].token)
+				token = rawdoc.Text(rawdoc.Member(rawdoc.Get(p.events[i-1], "_id"), "_data"))
 			}
 			break
 		}
@@ -125,7 +127,7 @@ func (f *follower) follow(ctx context.Context, p page) error {
 	if err := f.position.advance(token); err != nil {
 		return err
 	}
-	f.send(f.buckets.expireDrops(f.position.At)...)
+	f.pending.add(f.buckets.expireDrops(f.position.At)...)
 	return ended
 }
 
@@ -156,9 +158,12 @@ func (f *follower) followBucket(e *event, again map[*bucket][]bson.RawValue) {
 		f.buckets.addStray(e.renamedTo)
 	case !e.changesDocument():
 	case b.hasRecord():
+		if !b.Dropped.IsZero() {
+			b.Refilled, f.buckets.changed[b.name] = true, true
+		}
 		switch entry, verdict := entryForEvent(b, e); verdict {
 		case send:
-			f.send(entry)
+			f.pending.add(entry)
 		case readAgain:
 			again[b] = append(again[b], e.id)
 		}
@@ -179,12 +184,12 @@ func (f *follower) followRecord(ctx context.Context, e *event) (err error) {
 		return nil
 	}
 	if e.operation == "delete" {
-		f.send(f.buckets.deleteRecord(name)...)
+		f.pending.add(f.buckets.deleteRecord(name)...)
 		return nil
 	}
 	b, before := f.buckets.byName[name], ""
 	if record := wholeRecord(b, e); record != nil {
-		f.send(f.buckets.putRecord(name, record)...)
+		f.pending.add(f.buckets.putRecord(name, record)...)
 		return nil
 	}
 
@@ -197,56 +202,10 @@ func (f *follower) followRecord(ctx context.Context, e *event) (err error) {
 	}
 	after, known := incarnationAfter(before, e)
 	if record := records[name]; record != nil && (!known || wire.Incarnation(record) == after) {
-		f.send(f.buckets.putRecord(name, record)...)
+		f.pending.add(f.buckets.putRecord(name, record)...)
 	} else if after != before {
 		// The new incarnation has gone too, so there is nothing to send of it.
-		f.send(f.buckets.deleteRecord(name)...)
-	}
-	return nil
-}
-
-// readAgain sends documents as they are now. For one that has gone, a later event follows.
-func (f *follower) readAgain(ctx context.Context, ids map[*bucket][]bson.RawValue) error {
-	read := readings{}
-	for b := range ids {
-		if f.buckets.byName[b.name] != b {
-			continue
-		}
-		err := f.source.documents(ctx, f.position.LastEvent, b.name, ids[b], func(document bson.Raw) { read.add(f.encoder, b, document) })
-		if err != nil {
-			return err
-		}
-	}
-	return f.sendReadings(ctx, read)
-}
-
-// readings are the entries for documents that were read from each bucket's collection.
-type readings map[*bucket][]encoded
-
-func (r readings) add(encoder *encoder, b *bucket, document bson.Raw) {
-	if entry, verdict := entryForDocument(b, document); verdict == send {
-		r[b] = append(r[b], encoder.encode(entry))
-	}
-}
-
-// sendReadings discards those of a bucket whose record is by now another, since
-// they may be the next incarnation's. The stream has yet to say so.
-func (f *follower) sendReadings(ctx context.Context, read readings) error {
-	var names []string
-	for b := range read {
-		names = append(names, b.name)
-	}
-	if names == nil {
-		return nil
-	}
-	records, err := f.source.records(ctx, f.position.LastEvent, names)
-	if err != nil {
-		return err
-	}
-	for b, entries := range read {
-		if record := records[b.name]; record != nil && wire.Incarnation(record) == b.Incarnation {
-			f.pending.add(entries...)
-		}
+		f.pending.add(f.buckets.deleteRecord(name)...)
 	}
 	return nil
 }

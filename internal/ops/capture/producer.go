@@ -25,9 +25,10 @@ const (
 // producer commits batches. After an error it is not used again: only the
 // position that Kafka holds can say what became of the transaction.
 type producer struct {
-	topics *topics
-	client *kgo.Client
-	close  func()
+	topics  *topics
+	client  *kgo.Client
+	close   func()
+	encoder encoder
 }
 
 // fence returns the one producer that can commit from now on. Kafka has by then
@@ -44,7 +45,7 @@ func (t *topics) fence(ctx context.Context) (*producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{topics: t, client: client, close: sync.OnceFunc(client.Close)}
+	p := &producer{topics: t, client: client, close: sync.OnceFunc(client.Close), encoder: encoder{topic: t.entries, limit: t.limit}}
 	if _, _, err := client.ProducerID(ctx); err != nil {
 		p.close()
 		return nil, t.explain("begin transactions", err)
@@ -60,7 +61,7 @@ func (p *producer) commit(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	records := slices.Concat(b.records, p.heartbeats(b), positions)
+	records := slices.Concat(p.encoder.encode(b), p.heartbeats(b), positions)
 
 	// Only closing the client gives up on records that are in flight. A transaction
 	// that is left open holds up the readers, so a signal lets this one finish.

@@ -2,12 +2,14 @@ package capture
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,6 +17,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/lab/mongod"
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/store/sink"
 )
@@ -67,12 +70,43 @@ func TestALostOplogIsNeverSkipped(t *testing.T) {
 	if c := r.catchUp(Options{}); !strings.Contains(c.exposition(), "\nmongo_processor_capture_oplog_left_seconds ") {
 		t.Error("the oplog's reach is not measured")
 	}
+	// A last change that has left the oplog must not be taken for a restore.
+	r.put("b", "sent")
+	r.catchUp(Options{})
 	r.put("b", "k")
 	r.db.LoseOplog(t)
 	r.start(Options{}).wantError(append(remedy, "oplog no longer reaches back")...)
 	r.start(Options{Since: began, Restart: true}).wantError("--since cannot start there")
 	r.catchUp(Options{Restart: true})
 	r.wantBucket("b")
+}
+
+func TestASourceThatIsRebuiltAtItsAddressIsNoticed(t *testing.T) {
+	t.Parallel()
+	for name, hadElection := range map[string]bool{"the driver resumes": false, "the driver is stranded": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRigOn(t, testenv.OneNode(t), testenv.Kafka(t, 1))
+			if hadElection {
+				r.check(r.db.Cluster.Members()[0].Restart(t.Context()))
+			} else {
+				r.useSource(r.db.URI + "&serverSelectionTimeoutMS=60000")
+			}
+			r.createBucket("b", "1")
+			c := r.start(Options{})
+			r.awaitNow()
+			r.put("b", "k")
+			r.awaitNow()
+			r.check(r.db.Cluster.Rebuild(t.Context()))
+			c.wantError(append(remedy, "with no __metastore")...)
+
+			// A restore of the files keeps each collection's UUID.
+			r.did(r.db.Cluster.Members()[0].Command(t.Context(), bson.D{{Key: "applyOps", Value: []bson.M{{"op": "c", "ns": r.db.Name + ".$cmd",
+				"ui": bson.Binary{Subtype: bson.TypeBinaryUUID, Data: c.report.last.Source.Metastore}, "o": bson.M{"create": sink.Metastore}}}}}))
+			r.start(Options{}).wantError(append(remedy, "restored or rebuilt")...)
+			r.catchUp(Options{Restart: true})
+		})
+	}
 }
 
 func TestAPositionOrATopicThatWasDeletedIsLost(t *testing.T) {
@@ -103,8 +137,22 @@ func TestTopicsThatCannotServeAreRefusedWithTheRemedy(t *testing.T) {
 	r := newRig(t)
 	r.topic.CreateTopic(t, r.topic.Name+"-capture", 1)
 	r.start(Options{}).wantError("would expire", "--add-config cleanup.policy=compact")
+	r.configure(r.topic.Name, "cleanup.policy", "compact")
+	r.start(Options{}).wantError("only the last entry", "--add-config cleanup.policy=delete")
 	r.limitRecords("600")
 	r.start(Options{}).wantError("max.message.bytes is 600", "raise it")
+}
+
+func TestABrokerThatCannotHoldTransactionsIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, testenv.MongoDB(t), testenv.FakeKafka(t, 1))
+	r.topic.Cluster.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.topic.Cluster.KeepControl()
+		response, _ := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		response.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: r.topic.Name + "-capture", ErrorCode: kerr.CoordinatorNotAvailable.Code}}
+		return response, nil, true
+	})
+	r.start(Options{}).awaitLog("transaction.state.log.replication.factor")
 }
 
 func TestAStandaloneSourceIsRefused(t *testing.T) {
@@ -131,19 +179,21 @@ func TestTheReadRoleIsNeededAndEnough(t *testing.T) {
 	r.wantBucket("b")
 }
 
-func TestAShardedSourceIsCopiedAndFollowed(t *testing.T) {
+func TestAShardedSourceIsCopiedFollowedAndResumed(t *testing.T) {
 	t.Parallel()
-	r := newRigOn(t, testenv.Sharded(t), testenv.Kafka(t, 2))
+	shards := mongod.Options{Topology: mongod.TwoShards, Args: []string{"--setParameter", "periodicNoopIntervalSecs=1"}}
+	r := newRigOn(t, testenv.Dedicated(t, shards), testenv.Kafka(t, 2))
 	r.command("admin", `{"shardCollection": "DB.b", "key": {"_id": "hashed"}}`)
 	r.createBucket("b", "1")
 	ids := numbered(pieceDocuments + 10)
 	r.put("b", ids...)
-	r.start(Options{}).awaitLog("the copy is sent")
-	r.set("b", ids[0], `{"value.note": "changed"}`)
-	r.did(r.in("b").DeleteOne(t.Context(), withID(ids[1])))
-	r.put("b", "new")
-	r.awaitNow()
-	r.wantBucket("b")
+	for round := range 3 {
+		r.set("b", ids[2*round], `{"value.note": "changed"}`)
+		r.did(r.in("b").DeleteOne(t.Context(), withID(ids[2*round+1])))
+		r.put("b", fmt.Sprint("new", round))
+		r.catchUp(Options{})
+		r.wantBucket("b")
+	}
 }
 
 func TestTheDocumentedACLsAreEnoughAndEachMissingOneIsNamed(t *testing.T) {

@@ -19,13 +19,16 @@ type report struct {
 
 	last position
 	sent map[wire.Type]int
+	// target is production's time when it was last connected to.
+	target   uint32
+	loggedAt time.Time
 	// copyBegan is zero unless a copy is under way. copiedBefore is what it had read by then.
-	copyBegan, copyLogged time.Time
-	copiedBefore          int64
+	copyBegan    time.Time
+	copiedBefore int64
 }
 
 func newReport(log *slog.Logger, measured *metrics.Capture) *report {
-	return &report{log: log, metrics: measured, unsent: logging.NewThrottle(log, slog.LevelWarn), sent: map[wire.Type]int{}}
+	return &report{log: log, metrics: measured, unsent: logging.NewThrottle(log, slog.LevelWarn), sent: map[wire.Type]int{}, loggedAt: time.Now()}
 }
 
 func (r *report) resume(p position, uncopied int) {
@@ -36,16 +39,20 @@ func (r *report) resume(p position, uncopied int) {
 // committed reports whether the batch got anywhere.
 func (r *report) committed(b *batch, took time.Duration) (moved bool) {
 	p := b.position
-	for kind, count := range b.counts {
+	counts := map[wire.Type]int{}
+	for _, entry := range b.entries {
+		if counts[entry.Type]++; entry.Type == wire.Unsent {
+			r.unsent.Failed("not sent; the sink parks a notice of it", "bucket", entry.Bucket, "key", entry.Key, "reason", entry.Reason)
+		}
+	}
+	for kind, count := range counts {
 		r.sent[kind] += count
 		r.metrics.Sent(string(kind), count)
 	}
-	for _, entry := range b.unsent {
-		r.unsent.Failed("not sent; the sink parks a notice of it", "bucket", entry.Bucket, "key", entry.Key, "reason", entry.Reason)
-	}
 	r.metrics.Committed(instant(p.At.T), instant(p.UpTo), took)
 	r.copying(p, b.uncopied)
-	moved = p.At != r.last.At || len(b.records) > 0 || len(b.buckets) > 0
+	r.behind("catching up", p.At.T)
+	moved = p.At != r.last.At || len(b.entries) > 0 || len(b.buckets) > 0
 	r.last = p
 	return moved
 }
@@ -56,16 +63,31 @@ func (r *report) copying(p position, uncopied int) {
 	rate := int64(float64(p.Copied-r.copiedBefore) / took.Seconds())
 	switch {
 	case r.copyBegan.IsZero() && uncopied > 0:
-		r.copyBegan, r.copyLogged, r.copiedBefore = time.Now(), time.Now(), p.Copied
+		r.copyBegan, r.loggedAt, r.copiedBefore = time.Now(), time.Now(), p.Copied
 		r.log.Info("copying", "documents", p.Copied, "ofAbout", max(p.ToCopy, p.Copied), "bucketsLeft", uncopied)
-	case uncopied > 0 && time.Since(r.copyLogged) >= progressEvery:
-		r.copyLogged = time.Now()
+	case uncopied > 0 && r.isDue():
 		left := time.Duration(max(0, p.ToCopy-p.Copied)/max(1, rate)) * time.Second
 		r.log.Info("copying", "documents", p.Copied, "ofAbout", max(p.ToCopy, p.Copied), "bucketsLeft", uncopied, "perSecond", rate, "timeLeft", left)
 	case !r.copyBegan.IsZero() && uncopied == 0:
 		r.copyBegan = time.Time{}
 		r.log.Info("the copy is sent", "documents", p.Copied, "took", took.Round(time.Millisecond), "perSecond", rate)
 	}
+}
+
+// behind shows the way through an oplog that was written while capture was away.
+func (r *report) behind(message string, at uint32) {
+	if at+uint32(progressEvery.Seconds()) < r.target && r.isDue() {
+		r.log.Info(message, "at", stamp(at), "until", stamp(r.target), "entries", r.sent[wire.Put]+r.sent[wire.Del])
+	}
+}
+
+// isDue is true once for each line of progress.
+func (r *report) isDue() bool {
+	if time.Since(r.loggedAt) < progressEvery {
+		return false
+	}
+	r.loggedAt = time.Now()
+	return true
 }
 
 func (r *report) summary(message string) {

@@ -46,6 +46,7 @@ type sent struct {
 	Value, Record                    json.RawMessage
 	UpTo, Restarted                  time.Time
 	partition                        int32
+	offset                           int64
 }
 
 func (s sent) String() string {
@@ -69,7 +70,7 @@ func newRigOn(t *testing.T, db *testenv.Database, topic *testenv.Topic) *rig {
 	go func() {
 		for t.Context().Err() == nil {
 			for record := range client.PollFetches(t.Context()).RecordsAll() {
-				s := sent{partition: record.Partition}
+				s := sent{partition: record.Partition, offset: record.Offset}
 				if err := json.Unmarshal(record.Value, &s); err != nil {
 					s.Type = "not JSON"
 				}

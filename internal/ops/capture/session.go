@@ -17,8 +17,8 @@ const (
 	lookEvery = 5 * time.Second
 	// measureEvery is seldom, since MongoDB logs each refusal of a user who may not read the oplog.
 	measureEvery = time.Minute
-	// nudgeWithin keeps a primary that has lost its majority from collecting nudges.
-	nudgeWithin = 5 * time.Second
+	// nudgeEvery is the unit of a heartbeat's time.
+	nudgeEvery = time.Second
 )
 
 var errTopicChanged = errors.New("the topic's partitions have changed")
@@ -67,7 +67,8 @@ func (s *session) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.tasks.Go(func() { s.nudge(ctx) })
+	s.every(ctx, nudgeEvery, s.source.nudge)
+	s.every(ctx, lookEvery, s.lookAtTopic)
 	f, err := s.newFollower(ctx, found)
 	if err != nil {
 		return err
@@ -76,18 +77,17 @@ func (s *session) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pages, batches := make(chan page), make(chan *batch)
+	pages := make(chan page)
 	var followed error
 	s.tasks.Go(func() {
 		defer changes.close()
 		changes.readAhead(ctx, pages)
 	})
 	s.tasks.Go(func() {
-		defer close(batches)
-		followed = f.run(ctx, pages, batches)
+		defer close(f.commits)
+		followed = f.run(ctx, pages)
 	})
-	s.tasks.Go(func() { s.end(s.watchTopic(ctx)) })
-	for b := range batches {
+	for b := range f.commits {
 		if err := s.commit(ctx, b); err != nil {
 			return err
 		}
@@ -100,16 +100,16 @@ func (s *session) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s.source.largeEvents = s.largeEvents
-	s.tasks.Go(func() { s.measureOplog(ctx) })
+	s.every(ctx, measureEvery, s.measureOplog)
 	if s.identity, err = s.source.identify(ctx); err != nil {
 		return err
 	}
+	if s.report.target, err = s.source.now(ctx); err != nil {
+		return err
+	}
 	if s.startedAt == 0 {
-		if s.identity.Metastore == nil {
+		if s.startedAt = s.report.target; s.identity.Metastore == nil {
 			s.Log.Warn("the source has no "+sink.Metastore+", so it has no bucket yet; check the database in its URI", "source", s.Config.Source.String())
-		}
-		if s.startedAt, err = s.source.now(ctx); err != nil {
-			return err
 		}
 	}
 	s.topics, err = connectTopics(ctx, s.Config, s.guessedLimit, s.watchdog)
@@ -117,16 +117,15 @@ func (s *session) connect(ctx context.Context) (err error) {
 }
 
 func (s *session) newFollower(ctx context.Context, found *saved) (*follower, error) {
-	f := &follower{source: s.source, buckets: newCatalog(found.buckets), pending: newBatch()}
+	f := &follower{source: s.source, buckets: newCatalog(found.buckets), pending: newBatch(), commits: make(chan *batch)}
 	partitions, how := len(s.topics.info.Partitions), "resuming"
 	if s.beginsAnew(found) {
-		f.encoder, how = newEncoder(s.topics.entries, partitions, s.topics.limit), "starting"
+		how = "starting"
 		if err := s.begin(ctx, f, found.position); err != nil {
 			return nil, err
 		}
 	} else {
 		f.position = *found.position
-		f.encoder = newEncoder(s.topics.entries, f.position.Partitions, s.topics.limit)
 	}
 	f.position.Format, f.position.Writer = positionFormat, s.name
 	s.Log.Info(how, "source", s.Config.Source.String(), "topic", s.topics.entries, "from", stamp(f.position.At.T), "bucketsToCopy", len(f.buckets.toCopy))
@@ -158,46 +157,31 @@ func (s *session) commit(ctx context.Context, b *batch) error {
 	return nil
 }
 
-// nudge moves the oplog on as each second begins, since a heartbeat's time is in whole seconds.
-func (s *session) nudge(ctx context.Context) {
+// every runs a task now, and just after each multiple of a period on the clock, until ctx ends.
+func (s *session) every(ctx context.Context, period time.Duration, task func(context.Context)) {
 	const margin = 5 * time.Millisecond
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Until(time.Now().Truncate(time.Second).Add(time.Second + margin))):
+	s.tasks.Go(func() {
+		for ctx.Err() == nil {
+			task(ctx)
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Until(time.Now().Truncate(period).Add(period + margin))):
+			}
 		}
-		limited, cancel := context.WithTimeout(ctx, nudgeWithin)
-		s.source.nudge(limited)
-		cancel()
-	}
+	})
 }
 
 // measureOplog goes on while Kafka is away, which is when the position falls behind.
 func (s *session) measureOplog(ctx context.Context) {
-	for {
-		if oldest := s.source.oldestInOplog(ctx); ctx.Err() == nil {
-			s.Metrics.OplogReachesBackTo(oldest)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(measureEvery):
-		}
+	if oldest := s.source.oldestInOplog(ctx); ctx.Err() == nil {
+		s.Metrics.OplogReachesBackTo(oldest)
 	}
 }
 
-// watchTopic ends the session if the topic changes: the next takes it as it is.
-func (s *session) watchTopic(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(lookEvery):
-		}
-		info, err := s.topics.describe(ctx, s.topics.entries)
-		if err == nil && (info.ID != s.topics.info.ID || len(info.Partitions) != len(s.topics.info.Partitions)) {
-			return errTopicChanged
-		}
+// lookAtTopic ends the session if the topic has changed: the next takes it as it is.
+func (s *session) lookAtTopic(ctx context.Context) {
+	info, err := s.topics.describe(ctx, s.topics.entries)
+	if err == nil && (info.ID != s.topics.info.ID || len(info.Partitions) != len(s.topics.info.Partitions)) {
+		s.end(errTopicChanged)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,8 +21,8 @@ import (
 
 const (
 	appName = "mongo-processor-capture"
-	// oldestWire is MongoDB 5.0, the first to read a snapshot outside a transaction.
-	oldestWire = 13
+	// nudgeWithin keeps a primary that has lost its majority from collecting nudges.
+	nudgeWithin = 5 * time.Second
 )
 
 var byID = bson.D{{Key: "_id", Value: 1}}
@@ -42,7 +41,6 @@ type source struct {
 
 type hello struct {
 	ReplicaSet    string         `bson:"setName"`
-	Wire          int            `bson:"maxWireVersion"`
 	LocalTime     time.Time      `bson:"localTime"`
 	OperationTime bson.Timestamp `bson:"operationTime"`
 }
@@ -52,20 +50,17 @@ func connectSource(ctx context.Context, cfg config.MongoDB, w *watchdog.Watchdog
 	connection, err := sink.Connect(ctx, cfg, appName)
 	if errors.Is(err, sink.ErrRefused) {
 		return nil, refusal{errors.New("the source: " + strings.Replace(err.Error(), "readWrite role", "read role", 1))}
+	} else if errors.Is(err, sink.ErrTooOld) {
+		return nil, stopf("the source: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("the source: %w; check the hosts in its URI, if it is up", err)
 	}
 	client := connection.DB.Client()
 	s := &source{connection: connection, address: cfg.Address(), watchdog: w,
 		db: client.Database(cfg.Database, options.Database().SetReadConcern(readconcern.Majority()))}
-	h, err := s.hello(ctx)
-	switch {
-	case err != nil:
-	case connection.Standalone:
+	if connection.Standalone {
 		err = stopf("the source at %s is a standalone mongod, which has no change stream: run it as a replica set (one node will do)", s.address)
-	case h.Wire < oldestWire:
-		err = stopf("the source at %s is older than MongoDB 5.0: upgrade it", s.address)
-	default:
+	} else {
 		s.reading, err = client.StartSession(options.Session().SetCausalConsistency(true))
 	}
 	if err != nil {
@@ -152,19 +147,10 @@ func (s *source) find(ctx context.Context, collection string, filter bson.D, opt
 	return s.explain(step, cursor.Err())
 }
 
-// documents visits those of the ids that exist.
-func (s *source) documents(ctx context.Context, event bson.Timestamp, collection string, ids []bson.RawValue, visit func(bson.Raw)) error {
-	for some := range slices.Chunk(ids, pageEvents) {
-		filter := bson.D{{Key: "_id", Value: bson.D{{Key: "$in", Value: rawdoc.Array(some...)}}}}
-		err := s.find(s.after(ctx, event), collection, filter, options.Find().SetBatchSize(pageEvents+1), func(document bson.Raw) bool {
-			visit(document)
-			return true
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// documents visits those of the ids that exist, until visit returns false. The ids must fit one query, as a page's do.
+func (s *source) documents(ctx context.Context, event bson.Timestamp, collection string, ids []bson.RawValue, visit func(bson.Raw) bool) error {
+	filter := bson.D{{Key: "_id", Value: bson.D{{Key: "$in", Value: rawdoc.Array(ids...)}}}}
+	return s.find(s.after(ctx, event), collection, filter, options.Find().SetBatchSize(pageEvents+1), visit)
 }
 
 // records returns the named buckets' records, as they are now.
@@ -173,8 +159,9 @@ func (s *source) records(ctx context.Context, event bson.Timestamp, names []stri
 	for i, name := range names {
 		ids[i] = rawdoc.String(name)
 	}
-	return records, s.documents(ctx, event, sink.Metastore, ids, func(record bson.Raw) {
+	return records, s.documents(ctx, event, sink.Metastore, ids, func(record bson.Raw) bool {
 		records[rawdoc.Text(rawdoc.Get(record, "_id"))] = bytes.Clone(record)
+		return true
 	})
 }
 
@@ -240,6 +227,8 @@ func (s *source) estimate(ctx context.Context) int64 {
 // nudge moves an idle oplog on, which otherwise stands still for up to 20 s. A
 // primary answers a linearizable read by having a majority commit an empty entry.
 func (s *source) nudge(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, nudgeWithin)
+	defer cancel()
 	linearizable := s.db.Collection(sink.Metastore, options.Collection().SetReadConcern(readconcern.Linearizable()))
 	_ = linearizable.FindOne(ctx, bson.D{{Key: "_id", Value: ""}}).Err() // a fault shows in the stream too
 }

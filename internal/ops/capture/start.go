@@ -18,7 +18,7 @@ import (
 // takeOver makes this process the topic's one capture, and returns the position.
 //
 // Kafka fences every producer but the newest, so a capture that reconnects would
-// take the topic back. Hence each writes a claim once, before it first fences, and
+// take the topic back. Hence each announces itself once, before it first fences, and
 // stops on finding a later one. All is checked before that too, so that a capture
 // which is refused does not disturb one that works.
 func (s *session) takeOver(ctx context.Context) (*saved, error) {
@@ -29,18 +29,18 @@ func (s *session) takeOver(ctx context.Context) (*saved, error) {
 	if err := s.admit(ctx, before); err != nil {
 		return nil, err
 	}
-	if !s.claimed {
+	if !s.announced {
 		if err := s.tryStream(ctx); err != nil {
 			return nil, err
 		}
-		if err := s.topics.claim(ctx, s.name); err != nil {
+		if err := s.topics.announce(ctx, s.name); err != nil {
 			return nil, err
 		}
 	}
 	if s.producer, err = s.topics.fence(ctx); err != nil {
 		return nil, err
 	}
-	s.claimed = true
+	s.announced = true
 	after, err := s.topics.load(ctx, s.topics.admin.ListEndOffsets)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (s *session) beginsAnew(found *saved) bool {
 func (s *session) admit(ctx context.Context, found *saved) error {
 	p, topic := found.position, s.topics.entries
 	switch {
-	case s.claimed && found.owner != "" && found.owner != s.name:
+	case s.announced && found.owner != "" && found.owner != s.name:
 		return stopf("another capture, %s, has taken over topic %q, so this one stops. Run one capture for each topic", found.owner, topic)
 	case p == nil && s.hasCommitted:
 		return s.positionGone()
@@ -75,8 +75,13 @@ func (s *session) admit(ctx context.Context, found *saved) error {
 			"If both are right, the database or its %s was dropped or restored, and the position is lost.\n%s", topic, p.Source, s.identity, sink.Metastore, mend)
 	case p.TopicID != nil && s.topics.id() != nil && !bytes.Equal(p.TopicID, s.topics.id()), p.Partitions > len(s.topics.info.Partitions):
 		return stopf("the position is lost: topic %q was deleted and created again, with any entries that the sink had yet to apply.\n%s", topic, mend)
+	case p.LastEvent == p.BucketsAsOf: // no event has been sent
+		return nil
 	}
-	return nil
+	if lacks, err := s.source.lacksEvent(ctx, p.LastEvent); !lacks {
+		return err
+	}
+	return restored(p.LastEvent)
 }
 
 func (s *session) positionGone() error {
@@ -128,7 +133,7 @@ func (s *session) begin(ctx context.Context, f *follower, old *position) error {
 		return err
 	}
 	p := &f.position
-	*p = position{Source: s.identity, TopicID: s.topics.id(), Partitions: f.encoder.partitions, LastEvent: asOf, BucketsAsOf: asOf}
+	*p = position{Source: s.identity, TopicID: s.topics.id(), Partitions: len(s.topics.info.Partitions), LastEvent: asOf, BucketsAsOf: asOf}
 	if s.Restart {
 		p.Restarted = now
 	}
@@ -169,8 +174,8 @@ func (s *session) begin(ctx context.Context, f *follower, old *position) error {
 	if old == nil || !s.identity.continues(old.Source) {
 		earlier = nil
 	}
-	f.send(endedIncarnations(earlier, lives, f.buckets.byName)...)
-	f.send(puts...)
+	f.pending.add(endedIncarnations(earlier, lives, f.buckets.byName)...)
+	f.pending.add(puts...)
 	if slices.ContainsFunc(slices.Collect(maps.Values(lives)), func(l *life) bool { return l.anyEnded }) {
 		p.NotUpTo = now // the changes to those incarnations are passed over
 	}
@@ -244,8 +249,10 @@ func (s *session) livesSince(ctx context.Context, from, to bson.Timestamp) (map[
 		}
 		if changes.from.After(reached) {
 			s.watchdog.Progressed()
+			s.report.behind("reading what became of the buckets", changes.from.T)
 		}
-		for _, e := range p.events {
+		for _, raw := range p.events {
+			e := parseEvent(raw)
 			if name := rawdoc.Text(e.id); e.changesDocument() && holdsObjects(name) && !e.at.After(to) {
 				if lives[name] == nil {
 					lives[name] = &life{}

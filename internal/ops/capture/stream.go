@@ -23,7 +23,7 @@ const (
 
 // page is one answer of the change stream, which may hold no event.
 type page struct {
-	events []event
+	events []bson.Raw
 	// token is where the stream stands after them; "" if that is not known.
 	token string
 	// err ends the stream.
@@ -35,6 +35,7 @@ type stream struct {
 	*mongo.ChangeStream
 	source *source
 	from   bson.Timestamp
+	cursor int64
 }
 
 // withoutLargeBodies keeps an event under MongoDB's 16 MiB by leaving out what
@@ -67,16 +68,13 @@ func (s *source) watch(ctx context.Context, from position, stages ...bson.D) (*s
 		return nil, s.explainStream(err, from.At)
 	}
 	changes.SetBatchSize(pageEvents)
-	return &stream{ChangeStream: changes, source: s, from: from.At}, nil
+	return &stream{ChangeStream: changes, source: s, from: from.At, cursor: changes.ID()}, nil
 }
 
 func (s *stream) next(ctx context.Context) (p page) {
 	defer s.source.watchdog.Await("MongoDB's change stream")()
 	for s.TryNext(ctx) {
-		if p.events == nil {
-			p.events = make([]event, 0, 1+s.RemainingBatchLength())
-		}
-		p.events = append(p.events, parseEvent(bytes.Clone(s.Current)))
+		p.events = append(p.events, bytes.Clone(s.Current))
 		if s.RemainingBatchLength() == 0 {
 			break
 		}
@@ -86,12 +84,39 @@ func (s *stream) next(ctx context.Context) (p page) {
 		return page{err: s.source.explainStream(s.Err(), s.from)}
 	case p.events == nil && s.ID() == 0:
 		return page{err: s.source.explain("follow the change stream", errors.New("the server closed it"))}
+	case s.ID() != 0 && s.ID() != s.cursor:
+		// The driver has resumed by itself, and what now answers at that address may be another database.
+		return page{err: s.source.explain("follow the change stream", errors.New("it was cut off, as by an election"))}
 	}
 	p.token = rawdoc.Text(rawdoc.Get(s.ResumeToken(), "_data"))
 	if at, ok := tokenTime(p.token); ok {
 		s.from = at
 	}
 	return p
+}
+
+// lacksEvent reports whether the oplog covers a time, and has no event at it.
+//
+// MongoDB makes this check only for a token that is an event's. It resumes from any
+// other on a set that was restored, and even on a new one, whose oplog begins later.
+func (s *source) lacksEvent(ctx context.Context, at bson.Timestamp) (bool, error) {
+	changes, err := s.watch(ctx, position{At: at}, bson.D{{Key: "$project", Value: bson.D{{Key: "clusterTime", Value: 1}}}})
+	if err == nil {
+		defer changes.close()
+		changes.SetBatchSize(1)
+	}
+	for err == nil {
+		p := changes.next(ctx)
+		if err = p.err; len(p.events) > 0 {
+			return parseEvent(p.events[0]).at != at, nil
+		} else if changes.from.After(at) {
+			return true, nil
+		}
+	}
+	if errors.Is(err, errOplogLost) {
+		err = nil
+	}
+	return false, err
 }
 
 // readAhead fetches each page while the last is being worked on. The last page has the error.

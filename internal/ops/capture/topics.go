@@ -71,6 +71,9 @@ func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w 
 		err = t.findLimit(ctx, int(k.MaxRequestSize), guessedLimit)
 	}
 	if err == nil {
+		err = t.refusePolicy(ctx, t.entries, "compact", "delete", "Kafka would keep only the last entry of an object's versions")
+	}
+	if err == nil {
 		err = t.ensurePositions(ctx)
 	}
 	if err != nil {
@@ -119,6 +122,8 @@ func (t *topics) explain(step string, err error) error {
 	case isDenied(err):
 		return refusal{fmt.Errorf("no ACL on Kafka at %s lets this user %s (%w). It needs Write on topic %q, Read and Write on topic %q, and Write on transactional id %q",
 			t.hosts, step, err, t.entries, t.positions, t.transactionalID())}
+	case errors.Is(err, kerr.CoordinatorNotAvailable):
+		return fmt.Errorf("%s, on Kafka at %s: %w If it lasts, check that as many brokers are up as transaction.state.log.replication.factor says, which is 3 by default", step, t.hosts, err)
 	default:
 		return fmt.Errorf("%s, on Kafka at %s: %w", step, t.hosts, err)
 	}
@@ -163,10 +168,14 @@ func (t *topics) ensurePositions(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	policy, err := t.setting(ctx, t.positions, "cleanup.policy")
-	if strings.Contains(policy, "delete") {
-		return stopf("topic %q has cleanup.policy=%s, so the position would expire. Change it with:\n"+
-			"  kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config cleanup.policy=compact", t.positions, policy, t.hosts, t.positions)
+	return t.refusePolicy(ctx, t.positions, "delete", "compact", "the position would expire")
+}
+
+func (t *topics) refusePolicy(ctx context.Context, topic, harmful, wanted, harm string) error {
+	policy, err := t.setting(ctx, topic, "cleanup.policy")
+	if strings.Contains(policy, harmful) {
+		return stopf("topic %q has cleanup.policy=%s, so %s. Change it with:\n"+
+			"  kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config cleanup.policy=%s", topic, policy, harm, t.hosts, topic, wanted)
 	}
 	return err
 }
@@ -200,11 +209,11 @@ func (t *topics) createPositions(ctx context.Context) error {
 	return err
 }
 
-// claim names this process as the topic's one capture.
-func (t *topics) claim(ctx context.Context, owner string) error {
-	defer t.watchdog.Await("Kafka to take the claim")()
+// announce names this process as the topic's one capture.
+func (t *topics) announce(ctx context.Context, owner string) error {
+	defer t.watchdog.Await("Kafka to note which capture writes")()
 	err := t.client.ProduceSync(ctx, &kgo.Record{Topic: t.positions, Key: []byte(ownerKey), Value: []byte(owner)}).FirstErr()
-	return t.explain("claim the topic", err)
+	return t.explain("write the position's topic", err)
 }
 
 // lister is kadm's ListEndOffsets, or its ListCommittedOffsets, which stops at an open transaction.

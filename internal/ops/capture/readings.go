@@ -1,0 +1,112 @@
+package capture
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/wire"
+)
+
+const (
+	pieceDocuments = 2000
+	// pieceTime bounds how long the stream waits for a piece of many small buckets.
+	pieceTime = 50 * time.Millisecond
+	// maxReadings bounds the bytes of documents that are read and not yet handed on.
+	maxReadings = 4 * BatchBytes
+)
+
+// copyPiece sends the next documents of the buckets that wait for their copy.
+func (f *follower) copyPiece(ctx context.Context) error {
+	read, began := readings{}, time.Now()
+	count, size := 0, 0
+	for b := f.buckets.nextToCopy(); b != nil && count < pieceDocuments && size < BatchBytes && time.Since(began) < pieceTime; b = f.buckets.nextToCopy() {
+		finished, err := f.source.walk(ctx, f.position.LastEvent, b.name, b.CopiedTo, pieceDocuments, func(document bson.Raw) bool {
+			read.add(b, document)
+			count, size = count+1, size+len(document)
+			// An _id that is too long for the position cannot end a piece.
+			id := rawdoc.Get(document, "_id")
+			if len(id.Value) > 2*maxID {
+				return true
+			}
+			b.CopiedTo = bson.RawValue{Type: id.Type, Value: bytes.Clone(id.Value)}
+			return size < maxReadings
+		})
+		if err != nil {
+			return err
+		}
+		if finished {
+			b.Uncopied, b.CopiedTo = false, bson.RawValue{}
+		}
+		f.buckets.changed[b.name] = true
+	}
+	f.position.Copied += int64(count)
+	if err := f.sendReadings(ctx, read); err != nil || f.buckets.nextToCopy() != nil {
+		return err
+	}
+	// The copy holds no one instant until the stream has passed its last reading.
+	now, err := f.source.now(ctx)
+	f.position.NotUpTo = now
+	return err
+}
+
+// readAgain sends documents as they are now. For one that has gone, a later event follows.
+func (f *follower) readAgain(ctx context.Context, ids map[*bucket][]bson.RawValue) (failed error) {
+	read, size := readings{}, 0
+	for b := range ids {
+		if f.buckets.byName[b.name] != b {
+			continue
+		}
+		err := f.source.documents(ctx, f.position.LastEvent, b.name, ids[b], func(document bson.Raw) bool {
+			read.add(b, document)
+			// Small events can stand for gigabytes. Entries that go ahead of their position are at worst sent twice.
+			if size += len(document); size >= maxReadings {
+				if failed = f.sendReadings(ctx, read); failed == nil {
+					f.flush(ctx)
+				}
+				read, size = readings{}, 0
+			}
+			return failed == nil
+		})
+		if err = cmp.Or(failed, err); err != nil {
+			return err
+		}
+	}
+	return f.sendReadings(ctx, read)
+}
+
+// readings are the entries for documents that were read from each bucket's collection.
+type readings map[*bucket][]wire.Entry
+
+func (r readings) add(b *bucket, document bson.Raw) {
+	if entry, verdict := entryForDocument(b, document); verdict == send {
+		entry.Document = bytes.Clone(entry.Document)
+		r[b] = append(r[b], entry)
+	}
+}
+
+// sendReadings discards those of a bucket whose record is by now another, since
+// they may be the next incarnation's. The stream has yet to say so.
+func (f *follower) sendReadings(ctx context.Context, read readings) error {
+	var names []string
+	for b := range read {
+		names = append(names, b.name)
+	}
+	if names == nil {
+		return nil
+	}
+	records, err := f.source.records(ctx, f.position.LastEvent, names)
+	if err != nil {
+		return err
+	}
+	for b, entries := range read {
+		if record := records[b.name]; record != nil && wire.Incarnation(record) == b.Incarnation {
+			f.pending.add(entries...)
+		}
+	}
+	return nil
+}
