@@ -1,0 +1,216 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"golang.org/x/sync/errgroup"
+
+	"mongo-processor/internal/rawdoc"
+	"mongo-processor/mode"
+)
+
+// captureWorkloads count objects. Production has two documents for each, a version and its master.
+func (b *bench) captureWorkloads(fresh, short, long func() *backlog) []workload {
+	row := func(name, against string, backlog func() *backlog, measure func(context.Context, *server, *backlog) (figure, error)) workload {
+		return workload{name: name, against: against, measure: func(ctx context.Context, s *server) (figure, error) { return measure(ctx, s, backlog()) }}
+	}
+	quiet := func() *backlog { return freshBacklog("quiet", latencyEntries+1, fewBuckets, 0) }
+	return []workload{
+		row("capture, first copy", "limit", fresh, b.measureFirstCopy),
+		row("capture, following", "", fresh, b.measureFollowing),
+		row("capture, latency", "", quiet, b.measureMirrorLatency),
+		row("memory, capture, short", "", short, b.measureFirstCopy),
+		row("memory, capture, long", "memory, capture, short", long, b.measureFirstCopy),
+	}
+}
+
+// configureCapture returns an empty topic, and a file that serves capture and a worker.
+func (b *bench) configureCapture(ctx context.Context, s *server) (topic, config string, err error) {
+	if topic, err = b.broker.topicOf(ctx, &backlog{name: b.broker.uniqueName("captured")}, mode.NameDR); err != nil {
+		return "", "", err
+	}
+	// Capture would create it, once in a topic's life, after a pause to be sure that it is missing.
+	if _, err := kadm.NewClient(b.broker.client).CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("compact")}, topic+"-capture"); err != nil {
+		return "", "", err
+	}
+	config, err = b.configure(s, topic, setup{mode: mode.NameDR, settings: fmt.Sprintf(`"source": {"uri": %q}`, s.cluster.URI(sourceDatabase))})
+	return topic, config, err
+}
+
+// fillProduction also waits for the disk, or writing out what was just inserted would fall on a timing.
+func fillProduction(ctx context.Context, s *server, backlog *backlog, afterBuckets func() error) error {
+	source, documents := s.db.Client().Database(sourceDatabase), map[string][]bson.Raw{}
+	for _, e := range backlog.entries {
+		both, err := e.atProduction()
+		if err != nil {
+			return err
+		}
+		documents[e.Bucket] = append(documents[e.Bucket], both...)
+	}
+	return errors.Join(createBuckets(ctx, source, backlog.buckets), afterBuckets(), insertAll(ctx, source, documents),
+		s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "fsync", Value: 1}}).Err())
+}
+
+func (e entry) atProduction() ([]bson.Raw, error) {
+	value, err := rawdoc.FromNestedJSON(e.Metadata(), "value")
+	return []bson.Raw{document(e.ID(), value), document(e.MasterID(), value)}, err
+}
+
+func (b *bench) measureFirstCopy(ctx context.Context, s *server, backlog *backlog) (figure, error) {
+	topic, config, err := b.configureCapture(ctx, s)
+	if err := errors.Join(err, fillProduction(ctx, s, backlog, func() error { return nil })); err != nil {
+		return figure{}, err
+	}
+	return b.timeCapture(ctx, s, backlog, topic, config)
+}
+
+// measureFollowing times capture and a cursor that does nothing through the same stretch of the oplog.
+func (b *bench) measureFollowing(ctx context.Context, s *server, backlog *backlog) (figure, error) {
+	topic, config, err := b.configureCapture(ctx, s)
+	if err != nil {
+		return figure{}, err
+	}
+	var start struct {
+		Time bson.Timestamp `bson:"operationTime"`
+	}
+	err = fillProduction(ctx, s, backlog, func() error {
+		_, err := b.execute(ctx, "capture", "--until-caught-up", "--config", config)
+		return errors.Join(err, s.db.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&start))
+	})
+	if err != nil {
+		return figure{}, err
+	}
+	start.Time.I++
+	readBare := func(*figure) error {
+		events, err := s.db.Client().Database(sourceDatabase).Watch(ctx, mongo.Pipeline{}, options.ChangeStream().SetStartAtOperationTime(&start.Time))
+		if err != nil {
+			return err
+		}
+		for left := 2 * len(backlog.entries); left > 0 && events.Next(ctx); {
+			left--
+		}
+		return errors.Join(events.Err(), events.Close(ctx))
+	}
+	// One pass before and one after, since the first to read the oplog warms the cache.
+	before, errBefore := s.timed(ctx, len(backlog.entries), readBare)
+	f, err := b.timeCapture(ctx, s, backlog, topic, config)
+	after, errAfter := s.timed(ctx, len(backlog.entries), readBare)
+	f.notes = []note{{"%.2f of a bare cursor", float64(before.took+after.took) / 2 / float64(f.took)}}
+	return f, errors.Join(errBefore, err, errAfter)
+}
+
+// timeCapture times the whole process, and checks that the topic has a put for each object.
+func (b *bench) timeCapture(ctx context.Context, s *server, backlog *backlog, topic, config string) (figure, error) {
+	f, err := s.timed(ctx, len(backlog.entries), func(f *figure) error {
+		used, err := b.execute(ctx, "capture", "--until-caught-up", "--config", config)
+		f.cpu, f.peak = used.cpu, used.peak
+		return err
+	})
+	if err != nil {
+		return figure{}, err
+	}
+	reader, err := kgo.NewClient(kgo.SeedBrokers(b.broker.cluster.ListenAddrs()...), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	if err != nil {
+		return figure{}, err
+	}
+	defer reader.Close()
+	missing := map[string]bool{}
+	for _, e := range backlog.entries {
+		missing[e.Bucket+"/"+e.Name] = true
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for len(missing) > 0 {
+		fetches := reader.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return figure{}, fmt.Errorf("the topic lacks %d objects: %w", len(missing), err)
+		}
+		for record := range fetches.RecordsAll() {
+			if bytes.HasPrefix(record.Value, []byte(`{"type":"put"`)) {
+				delete(missing, string(record.Key))
+			}
+		}
+	}
+	return f, nil
+}
+
+// measureMirrorLatency writes 100 objects a second to production, and times each
+// from before its write until the sink's change stream shows it.
+func (b *bench) measureMirrorLatency(ctx context.Context, s *server, stream *backlog) (figure, error) {
+	source := s.db.Client().Database(sourceDatabase)
+	_, config, err := b.configureCapture(ctx, s)
+	if err := errors.Join(err, createBuckets(ctx, source, stream.buckets)); err != nil {
+		return figure{}, err
+	}
+	events, err := s.db.Watch(ctx, mongo.Pipeline{})
+	if err != nil {
+		return figure{}, err
+	}
+	defer events.Close(ctx) //nolint:errcheck // the server is about to go
+
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	tasks, working := errgroup.WithContext(working)
+	for _, command := range []string{"capture", "run"} {
+		tasks.Go(func() error {
+			if _, err := b.execute(working, command, "--config", config); !errors.Is(err, context.Canceled) {
+				return errors.Join(fmt.Errorf("%s stopped", command), err)
+			}
+			return nil
+		})
+	}
+	// The first object shows that both have started, and is not timed.
+	started, written, seen := make(chan struct{}), map[string]time.Time{}, map[string]time.Time{}
+	tasks.Go(func() error {
+		var began time.Time
+		for i, e := range stream.entries {
+			time.Sleep(time.Until(began.Add(time.Duration(i) * latencyInterval)))
+			both, err := e.atProduction()
+			if written[e.ID()] = time.Now(); err == nil {
+				_, err = source.Collection(e.Bucket).InsertMany(ctx, both)
+			}
+			if err != nil {
+				return err
+			} else if i > 0 {
+				continue
+			}
+			select {
+			case <-started:
+				began = time.Now()
+			case <-working.Done():
+				return nil
+			}
+		}
+		return nil
+	})
+	tasks.Go(func() error {
+		defer stop()
+		for len(seen) < len(stream.entries) && events.Next(working) {
+			const versionPrefix = "\x7fV"
+			if id := rawdoc.Text(events.Current.Lookup("documentKey", "_id")); strings.HasPrefix(id, versionPrefix) && seen[id].IsZero() {
+				if seen[id] = time.Now(); len(seen) == 1 {
+					close(started)
+				}
+			}
+		}
+		return events.Err()
+	})
+	if err := tasks.Wait(); err != nil {
+		return figure{}, err
+	}
+	var delays []time.Duration
+	for _, e := range stream.entries[1:] {
+		delays = append(delays, seen[e.ID()].Sub(written[e.ID()]))
+	}
+	return figure{notes: []note{percentile("p50", delays, 50), percentile("p99", delays, 99)}}, s.check(ctx, stream)
+}
