@@ -74,3 +74,42 @@ groups:
         annotations:
           summary: The oldest unapplied entry has lived {{ $value | humanizePercentage }} of the topic's retention time. At 100%, Kafka removes it.
           runbook: docs/runbook.md#retention-removed-entries
+
+      # Unlike the lag, this also grows while capture is dead.
+      - alert: MongoProcessorRecoveryPointOld
+        expr: time() - max by (namespace, job) (mongo_processor_recovery_point_timestamp_seconds > 0 and mongo_processor_recovery_point_expected == 1) > 300
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A failover would lose the last {{ $value | humanizeDuration }} of production's changes.
+          runbook: docs/runbook.md#the-recovery-point-is-old-or-missing
+
+      # It fires during a long first copy too: until that ends, the site is not protected.
+      - alert: MongoProcessorRecoveryPointMissing
+        expr: max by (namespace, job) (mongo_processor_recovery_point_timestamp_seconds == 0 and mongo_processor_recovery_point_expected == 1)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: There is no recovery point, so nothing bounds what a failover would lose.
+          runbook: docs/runbook.md#the-recovery-point-is-old-or-missing
+
+      # The rest are for the Prometheus that scrapes capture. If capture exits, the recovery point shows it.
+      - alert: MongoProcessorCaptureNotReady
+        expr: mongo_processor_capture_ready == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} sends nothing: it cannot reach production or Kafka."
+          runbook: docs/runbook.md#capture-is-not-sending
+
+      - alert: MongoProcessorCaptureOplogShort
+        expr: mongo_processor_capture_oplog_left_seconds < 3600 and time() - mongo_processor_capture_position_timestamp_seconds > 60
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Capture is behind, and the oplog reaches only {{ $value | humanizeDuration }} past its position.
+          runbook: docs/runbook.md#capture-is-not-sending

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gopkg.in/yaml.v3"
 
@@ -87,7 +88,13 @@ var (
 
 func TestEveryQueriedMetricIsExported(t *testing.T) {
 	scrape := httptest.NewRecorder()
-	metrics.New().Handler().ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	capture := metrics.NewCapture()
+	capture.ReadyWhen(func() bool { return true })
+	capture.Committed(time.Now(), time.Now(), 0)
+	capture.OplogReachesBackTo(time.Now())
+	for _, handler := range []http.Handler{metrics.New().Handler(), capture.Handler()} {
+		handler.ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	}
 	exported := seriesName.FindAllString(scrape.Body.String(), -1)
 
 	for _, query := range allQueries(t) {
@@ -126,7 +133,7 @@ func TestEveryAlertLinksToAHeadingOfTheRunbook(t *testing.T) {
 }
 
 func TestNoQuerySumsAFigureThatSeveralWorkersMayReport(t *testing.T) {
-	summed := regexp.MustCompile(`sum( (by|without) \([^)]*\) ?)?\(mongo_processor_(lag_|retention_|parked_|waiting_|outbox_|paused)`)
+	summed := regexp.MustCompile(`sum( (by|without) \([^)]*\) ?)?\(mongo_processor_(lag_|retention_|parked_|waiting_|outbox_|paused|recovery_)`)
 	for _, query := range allQueries(t) {
 		if summed.MatchString(query) {
 			t.Errorf("%q overcounts with several workers", query)
