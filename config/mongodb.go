@@ -26,6 +26,8 @@ type MongoDB struct {
 	WriteConcern string
 	Username     string
 	Password     Secret
+	// ShardCollections says that each bucket's collection is sharded by _id.
+	ShardCollections bool
 
 	// URI, if set, is what connects. Hosts, ReplicaSet and Username then only describe it.
 	URI Secret

@@ -38,6 +38,7 @@ func (l *loader) resolveMongoDB(doc *document, m *MongoDB) {
 		}
 		m.ReplicaSet, m.Username, m.Password = given.ReplicaSet, given.Credentials.Username, given.Credentials.Password
 	}
+	m.ShardCollections = given.ShardCollections
 	if given.ShardCollections && m.ReplicaSet != "" {
 		l.refuse(path+".shardCollections", "says that the hosts are mongos, so no replicaSet may be named; remove one of the two")
 	}

@@ -169,7 +169,7 @@ func (p *parser) read(doc bson.Raw) (notObject error) {
 	}
 	if rawdoc.Text(kind) == "unsent" {
 		// The sender's reason is the cause, and a notice about a whole bucket has no key.
-		p.problem = fmt.Errorf("%.2000s", cmp.Or(rawdoc.Text(reason), "the sender could not send this entry"))
+		p.problem = unsentError(fmt.Sprintf("%.2000s", cmp.Or(rawdoc.Text(reason), ErrUnsent.Error())))
 	}
 	suffix := p.readKey(key)
 	switch {
@@ -331,3 +331,12 @@ func (p *parser) address() Address {
 	}
 	return address
 }
+
+// ErrUnsent parks a sender's notice of something that it could not send.
+var ErrUnsent = errors.New("the sender could not send this entry")
+
+// unsentError is ErrUnsent, in the sender's words.
+type unsentError string
+
+func (e unsentError) Error() string { return string(e) }
+func (unsentError) Unwrap() error   { return ErrUnsent }

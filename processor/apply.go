@@ -75,7 +75,7 @@ func (p *pass) put(v *view, e *object.Entry, result *Result) error {
 	if err != nil {
 		return err
 	}
-	if document, err = v.guardPut(at, document, result); err != nil {
+	if document, err = v.allowedPut(at, document, result); err != nil {
 		return err
 	}
 	result.Outcome, result.Reason = Duplicate, changed.Reason
@@ -129,8 +129,8 @@ func (p *pass) delete(v *view, e *object.Entry, result *Result) error {
 		if ok, whyNot, err = p.Mode.ShouldDelete(e, v.bucket, stored); err != nil {
 			return err
 		} else if ok {
-			if held := v.lockAt(target.VersionID); held != nil {
-				return held.LockedError
+			if bound := v.lockAt(target.VersionID); bound != nil {
+				return bound.LockedError
 			}
 			v.remove(target.VersionID, stored)
 			result.Outcome = Deleted

@@ -38,8 +38,8 @@ func (*LockedError) Unwrap() error { return ErrLocked }
 // CheckUnlocked returns a *LockedError if ProtectLocked keeps the document that
 // is stored at an address. It serves whoever removes documents other than by a step.
 func (p *Processor) CheckUnlocked(versionID string, stored *object.Metadata) error {
-	if held := p.locks().on(versionID, stored.Live(versionID)); held != nil {
-		return held.LockedError
+	if bound := p.locksNow().on(versionID, stored.Live(versionID)); bound != nil {
+		return bound.LockedError
 	}
 	return nil
 }
@@ -50,7 +50,7 @@ type locks struct {
 	now     time.Time
 }
 
-func (p *Processor) locks() locks {
+func (p *Processor) locksNow() locks {
 	l := locks{protect: p.ProtectLocked}
 	if l.protect && p.Now != nil {
 		l.now = p.Now()
@@ -84,13 +84,13 @@ func (v *view) lockAt(versionID string) *lock {
 	}
 	current := v.get(master)
 	if versionID == master {
-		if held := v.locks.on(master, current); held != nil && !v.hasVersionOf(current) {
-			return held
+		if bound := v.locks.on(master, current); bound != nil && !v.hasVersionOf(current) {
+			return bound
 		}
 		return nil
 	}
-	if held := v.locks.on(versionID, v.get(versionID)); held != nil || current == nil || current.VersionID() != versionID {
-		return held
+	if bound := v.locks.on(versionID, v.get(versionID)); bound != nil || current == nil || current.VersionID() != versionID {
+		return bound
 	}
 	return v.locks.on(versionID, current)
 }
@@ -104,12 +104,12 @@ func (l *lock) allowed(want *object.Metadata) *object.Metadata {
 	return want.KeepLocked(l.document)
 }
 
-// guardPut returns what a put may write at an address, in place of document.
-func (v *view) guardPut(at string, document *object.Metadata, result *Result) (*object.Metadata, error) {
+// allowedPut returns what a put may write at an address, in place of document.
+func (v *view) allowedPut(at string, document *object.Metadata, result *Result) (*object.Metadata, error) {
 	if !v.locks.protect {
 		return document, nil
 	}
-	held := v.lockAt(at)
+	bound := v.lockAt(at)
 	var kept *object.Metadata
 	switch unversioned := v.lockAt(master); {
 	case at != master && unversioned != nil && unversioned.document.VersionID() == "":
@@ -117,36 +117,36 @@ func (v *view) guardPut(at string, document *object.Metadata, result *Result) (*
 		former := unversioned.document.With(
 			object.Field{Name: "versionId", Value: document.Get("versionId")},
 			object.Field{Name: "isNull", Value: document.Get("isNull")})
-		if held == nil && document.IsNull() && document.SameContent(former) {
+		if bound == nil && document.IsNull() && document.SameContent(former) {
 			kept = document.KeepLocked(former)
 		}
-		held = unversioned
-	case held == nil:
+		bound = unversioned
+	case bound == nil:
 		return document, nil
 	default:
-		kept = held.allowed(document)
+		kept = bound.allowed(document)
 	}
 	if kept == nil {
-		return nil, held.LockedError
+		return nil, bound.LockedError
 	}
 	if kept != document {
-		result.Locked = append(result.Locked, held.LockedError)
+		result.Locked = append(result.Locked, bound.LockedError)
 	}
 	return kept, nil
 }
 
-// guardRewrite returns what a rewrite may leave at an address, in place of want.
-func (v *view) guardRewrite(at string, stored, want *object.Metadata, result *Result) *object.Metadata {
-	held := v.lockAt(at)
-	if held == nil || object.Identical(want, stored) {
+// allowedRewrite returns what a rewrite may leave at an address, in place of want.
+func (v *view) allowedRewrite(at string, stored, want *object.Metadata, result *Result) *object.Metadata {
+	bound := v.lockAt(at)
+	if bound == nil || object.Identical(want, stored) {
 		return want
 	}
-	kept := held.allowed(want)
+	kept := bound.allowed(want)
 	if kept == nil {
 		kept = stored
 	}
 	if kept != want {
-		result.Locked = append(result.Locked, held.LockedError)
+		result.Locked = append(result.Locked, bound.LockedError)
 	}
 	return kept
 }
@@ -154,7 +154,7 @@ func (v *view) guardRewrite(at string, stored, want *object.Metadata, result *Re
 // keepAsVersion gives a locked null version a document of its own before a
 // newer version takes the master from it, as CloudServer would have done.
 func (v *view) keepAsVersion() {
-	if held := v.lockAt(master); held != nil && held.document.VersionID() != "" {
-		v.set(Change{VersionID: held.document.VersionID(), After: held.document})
+	if bound := v.lockAt(master); bound != nil && bound.document.VersionID() != "" {
+		v.set(Change{VersionID: bound.document.VersionID(), After: bound.document})
 	}
 }

@@ -48,6 +48,18 @@ func (p *Processor) StoresAsSent() bool {
 	return ok && m.StoresAsSent()
 }
 
+// FollowsBuckets reports whether the mode's buckets come and go with the source's,
+// so that an entry is for one incarnation. A mode says so by a method of this name.
+func (p *Processor) FollowsBuckets() bool {
+	m, ok := p.Mode.(interface{ FollowsBuckets() bool })
+	return ok && m.FollowsBuckets()
+}
+
+// Reaches reports whether a step is for this bucket, and not for another of its name.
+func (p *Processor) Reaches(step Step, bucket *object.Bucket) bool {
+	return step.incarnation == "" || step.incarnation == bucket.Incarnation || !p.FollowsBuckets()
+}
+
 // placeholderReader is a mode whose source may write a placeholder master, and
 // nothing else, to delete what the bare key holds. Other modes skip placeholders.
 type placeholderReader interface {
@@ -91,7 +103,7 @@ var ErrNoBucket = errors.New("has no record in __metastore")
 // It reads the bucket records once, and each bucket once. Objects whose
 // decisions turn out to need older versions share a further read.
 func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]Result, error) {
-	run := pass{Processor: p.withDefaults(), held: p.locks(), steps: steps, results: make([]Result, len(steps))}
+	run := pass{Processor: p.withDefaults(), locks: p.locksNow(), steps: steps, results: make([]Result, len(steps))}
 	byBucket := map[string][]int{}
 	reader, readsPlaceholders := run.Mode.(placeholderReader)
 	readsPlaceholders = readsPlaceholders && reader.PlaceholderDeletes()
@@ -145,7 +157,7 @@ func (p *Processor) withDefaults() Processor {
 // pass is one call of Process.
 type pass struct {
 	Processor
-	held    locks
+	locks   locks
 	steps   []Step
 	results []Result
 }
@@ -161,10 +173,14 @@ func (p *pass) bucket(ctx context.Context, store Store, bucket *object.Bucket, i
 	var pending []*view
 	byName := make(map[string]*view, len(indexes))
 	for _, i := range indexes {
+		if !p.Reaches(p.steps[i], bucket) {
+			p.park([]int{i}, fmt.Errorf("bucket %q in its incarnation %.100q %w", bucket.Name, p.steps[i].incarnation, ErrNoBucket))
+			continue
+		}
 		name := p.steps[i].address.Name
 		v := byName[name]
 		if v == nil {
-			v = &view{bucket: bucket, name: name, locks: p.held}
+			v = &view{bucket: bucket, name: name, locks: p.locks}
 			byName[name], pending = v, append(pending, v)
 		}
 		v.steps = append(v.steps, i)

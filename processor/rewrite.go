@@ -43,7 +43,7 @@ func (v *view) rewrite(versionIDs []string, to []RewriteFunc, result *Result) er
 	for i, versionID := range versionIDs {
 		stored := v.get(versionID)
 		wants[i], failures[i] = to[i](v.bucket, stored)
-		wants[i] = v.guardRewrite(versionID, stored, wants[i], result)
+		wants[i] = v.allowedRewrite(versionID, stored, wants[i], result)
 		switch want := wants[i]; {
 		case want != nil && !object.Identical(want, stored):
 			result.Outcome, result.Reason = Written, ""

@@ -89,7 +89,15 @@ func (s *Site) OpenWriter(ctx context.Context, options batch.Options) (*batch.Wr
 	if err := batch.SetUp(ctx, s.Sink, options); err != nil {
 		return nil, fmt.Errorf("set up the sink: %w", err)
 	}
-	return batch.NewWriter(s.Sink, options)
+	writer, err := batch.NewWriter(s.Sink, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := writer.FinishDeletes(ctx); err != nil {
+		writer.Close()
+		return nil, err
+	}
+	return writer, nil
 }
 
 // Target takes items in order. With an error, it returns the results of those that it got through.
@@ -101,12 +109,5 @@ func (s *Site) Target(ctx context.Context, options batch.Options, dryRun bool) (
 		s.writer, err = s.OpenWriter(ctx, options)
 		return s.writer.ApplyAll, err
 	}
-	run := preview.New(s.Sink, options.Processor).Run
-	return func(ctx context.Context, items []*batch.Item) ([]processor.Result, error) {
-		steps := make([]processor.Step, len(items))
-		for i, item := range items {
-			steps[i] = item.Step
-		}
-		return run(ctx, steps)
-	}, nil
+	return preview.New(s.Sink, options.Processor).RunItems, nil
 }

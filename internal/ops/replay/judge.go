@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"time"
 
-	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/object"
 	"mongo-processor/processor"
@@ -48,6 +48,8 @@ func (r *replay) judge(entry *parked.Entry) *attempt {
 	case corrected && err != nil:
 		a.decline("the corrected value is invalid too: %v", err)
 	case errors.Is(err, object.ErrNoObject):
+	case err == nil && a.item.Bucket != nil && (r.force || entry.WholeBucket && entry.Bucket == a.bucket()):
+		a.item.Bucket.Adopt = r.adopt
 	case err != nil && entry.Name == "":
 		a.decline("%v; it needs --value, and --force, since it cannot be known whether a later entry has reached its object", err)
 	case err != nil:
@@ -88,41 +90,54 @@ func pending(attempts []*attempt) []*attempt {
 	return slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return a.result != nil })
 }
 
-// keepOrder declines the entries whose bucket has no record, and those that
+// keepOrder declines the entries whose bucket has yet to arrive, and those that
 // would overtake one that waits for it. The first is not left to the pipeline: a
 // bucket that appeared between two transactions would get the later entries only.
 func (r *replay) keepOrder(ctx context.Context, attempts []*attempt) error {
 	byBucket := map[string][]*attempt{}
-	var names []string
 	for _, a := range pending(attempts) {
-		if a.item.Step.Err() == nil {
-			if byBucket[a.bucket()] == nil {
-				names = append(names, a.bucket())
-			}
+		if a.item.Step.Err() == nil && a.item.Bucket == nil {
 			byBucket[a.bucket()] = append(byBucket[a.bucket()], a)
 		}
 	}
-	created, awaited, err := r.readBuckets(ctx, names)
+	if len(byBucket) == 0 {
+		return nil
+	}
+	var existing map[string]*object.Bucket
+	var gone map[string][]string
+	var awaited []string
+	err := r.sink.Ask(ctx, func(ctx context.Context) (err error) {
+		names := slices.Collect(maps.Keys(byBucket))
+		if existing, err = r.sink.NewReader().Usable(ctx, names); err != nil {
+			return err
+		}
+		if gone, err = buckets.NewStore(r.sink).Gone(ctx, names); err != nil {
+			return err
+		}
+		awaited, err = r.store.Among(ctx, parked.Waiting, names)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	for bucket, attempts := range byBucket {
-		since, exists := created[bucket]
+	for name, attempts := range byBucket {
+		bucket := existing[name]
 		var ahead *parked.Entry
-		if exists && slices.Contains(awaited, bucket) {
+		if bucket != nil && slices.Contains(awaited, name) {
 			if ahead, err = r.firstLeftWaiting(ctx, bucket, attempts); err != nil {
 				return err
 			}
 		}
 		for _, a := range attempts {
 			switch entry := a.entry(); {
-			case !exists:
-				a.decline("bucket %q %v", bucket, processor.ErrNoBucket)
+			case slices.Contains(gone[name], entry.Incarnation):
+			case bucket == nil || !r.pipeline.Reaches(a.item.Step, bucket):
+				a.decline("bucket %q %v that it can go into", name, processor.ErrNoBucket)
 			case ahead != nil && ahead.Order < entry.Order:
-				a.decline(`entry %s is ahead of it, still waiting for bucket %q; let a worker apply that, or run "parked replay --state waiting"`, ahead.ID, bucket)
+				a.decline(`entry %s is ahead of it, still waiting for bucket %q; let a worker apply that, or run "parked replay --state waiting"`, ahead.ID, name)
 			case r.dryRun:
-				r.previewed[bucket] = entry.Order
-				if batch.PredatesBucket(entry, since) {
+				r.previewed[name] = entry.Order
+				if batch.PredatesBucket(entry, bucket.Created) {
 					a.item.Step = a.item.Step.Park(fmt.Errorf("the entry %w", parked.ErrEarlierBucket))
 				}
 			}
@@ -131,33 +146,9 @@ func (r *replay) keepOrder(ctx context.Context, attempts []*attempt) error {
 	return nil
 }
 
-// readBuckets returns when each of the buckets that exist was created, and all the buckets that entries wait for.
-func (r *replay) readBuckets(ctx context.Context, names []string) (created map[string]time.Time, awaited []string, err error) {
-	created = map[string]time.Time{}
-	if len(names) == 0 {
-		return created, nil, nil
-	}
-	err = r.sink.Ask(ctx, func(ctx context.Context) error {
-		records, err := r.sink.NewReader().Buckets(ctx, names)
-		if err != nil {
-			return fmt.Errorf("read the bucket records: %w", err)
-		}
-		for _, record := range records {
-			var since time.Time
-			if bucket, err := object.ParseBucket(record); err == nil { // else the pipeline says what is wrong
-				since = bucket.Created
-			}
-			created[rawdoc.Text(rawdoc.Get(record, "_id"))] = since
-		}
-		awaited, err = r.store.Buckets(ctx, parked.Waiting)
-		return err
-	})
-	return created, awaited, err
-}
-
 // firstLeftWaiting returns the oldest entry that would still wait for a bucket after the attempts.
-func (r *replay) firstLeftWaiting(ctx context.Context, bucket string, attempts []*attempt) (*parked.Entry, error) {
-	after, previewed := r.previewed[bucket]
+func (r *replay) firstLeftWaiting(ctx context.Context, bucket *object.Bucket, attempts []*attempt) (*parked.Entry, error) {
+	after, previewed := r.previewed[bucket.Name]
 	if !previewed {
 		after = math.MinInt64
 	}

@@ -37,6 +37,7 @@ type replay struct {
 	value []byte
 	// force applies an entry of which it cannot be known whether it is superseded.
 	force bool
+	adopt bool
 
 	sink     *sink.Sink
 	store    *parked.Store
@@ -65,7 +66,7 @@ func newReplay(ctx context.Context, chosen triage.Chosen, request Request, value
 	}
 	target, err := chosen.Target(ctx, options, request.DryRun)
 	return &replay{
-		value: value, force: request.Force, dryRun: request.DryRun, previewed: map[string]int64{},
+		value: value, force: request.Force, adopt: request.Adopt, dryRun: request.DryRun, previewed: map[string]int64{},
 		sink: chosen.Sink, store: chosen.Store, pipeline: options.Processor, apply: target,
 	}, err
 }

@@ -24,6 +24,8 @@ type Request struct {
 	Force, DryRun bool
 	// OverrideLock lifts the protection of locked versions.
 	OverrideLock bool
+	// Adopt lets a bucket entry take over a bucket that is the site's own.
+	Adopt bool
 }
 
 // Run is the command "parked replay".

@@ -32,6 +32,10 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 	defer func() { w.settleLeft(ctx, items) }()
 	for len(items) > 0 {
 		b := Batch{Items: items[:min(len(items), size.Entries())]}
+		if at := slices.IndexFunc(b.Items, func(item *Item) bool { return item.Bucket != nil }); at >= 0 {
+			b.Items = b.Items[:max(at, 1)]
+		}
+		b.Working = func() { progress = time.Now() }
 		doubts := 0
 		applied, err := w.Apply(ctx, b, func(ctx context.Context, err error) error {
 			if doubts++; doubts > commitPatience {

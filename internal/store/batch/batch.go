@@ -5,6 +5,7 @@ package batch
 
 import (
 	"errors"
+	"math"
 
 	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/parked"
@@ -32,6 +33,17 @@ type Item struct {
 	suspect bool
 	// settles marks a step that finishes an earlier batch, and is no later entry.
 	settles bool
+	// removed is set once a bucket entry has begun to delete a bucket, which held about so many documents.
+	removed   bool
+	documents int64
+}
+
+// order is the item's place among the parked entries: after them all, unless it is one.
+func (item *Item) order() int64 {
+	if item.Parked != nil {
+		return item.Parked.Order
+	}
+	return math.MaxInt64
 }
 
 // Settling returns the items that finish what a batch left unsettled.
@@ -49,14 +61,13 @@ func Read(p *processor.Processor, value []byte) *Item {
 	if !errors.Is(item.Step.Err(), object.ErrNoObject) {
 		return item
 	}
-	follower, ok := p.Mode.(interface{ FollowsBuckets() bool })
 	switch entry, err := wire.Parse(value); {
 	case entry == nil:
 	case entry.Type == wire.Heartbeat:
 		if err == nil {
 			item.Heartbeat = entry
 		}
-	case !ok || !follower.FollowsBuckets():
+	case !p.FollowsBuckets():
 	case err != nil:
 		item.Step = processor.Settle(entry.Bucket, "").Park(err)
 	default:
@@ -104,4 +115,6 @@ type Applied struct {
 	Results []processor.Result
 	// Unsettled must go into a further batch, by Settling. A worker's are on its first checkpoint too.
 	Unsettled []sink.Object
+	// Dropped is about how many documents went with a bucket that was deleted.
+	Dropped int64
 }

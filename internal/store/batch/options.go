@@ -29,6 +29,8 @@ type Options struct {
 	Remote, RecordedRemote []string
 	// Origin names the command in the history, such as "run" or "apply".
 	Origin string
+	// Shard has the collections of new buckets sharded, as Zenko does under shardCollections.
+	Shard bool
 	// Feedback answers consumed records through the outbox.
 	Feedback bool
 	// History is the retention that is asked for. Any writer starts or lengthens
@@ -68,7 +70,7 @@ func NewOptions(ctx context.Context, s *sink.Sink, cfg *config.Config, origin st
 	}
 	pipeline, err := newProcessor(cfg, name, log)
 	options := Options{Processor: pipeline, Mode: name, Origin: origin, Feedback: cfg.FeedbackTopic != "", History: cfg.HistoryRetention, Log: log}
-	options.Remote = cfg.Locations.Remote()
+	options.Remote, options.Shard = cfg.Locations.Remote(), cfg.MongoDB.ShardCollections
 	for _, record := range records {
 		if record.Mode == name {
 			options.RecordedRemote = append(options.RecordedRemote, record.Remote...)

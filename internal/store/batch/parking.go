@@ -2,69 +2,14 @@ package batch
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"slices"
-	"time"
 
-	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
-
-// bucketAgeMargin is how much older than its bucket a waiting entry may be. It
-// allows for the clocks of two sites.
-const bucketAgeMargin = time.Hour
-
-// PredatesBucket reports whether a waiting entry must be kept out of a bucket created at the given time.
-func PredatesBucket(entry *parked.Entry, created time.Time) bool {
-	return entry.State == parked.Waiting && entry.RecordTime.Unix() > 0 && created.Sub(entry.RecordTime) > bucketAgeMargin
-}
-
-// holdBack parks the steps that must not apply yet, though their bucket exists:
-// new entries behind waiting ones, and waiting ones meant for an earlier bucket.
-func (a *attempt) holdBack(ctx context.Context, reader *sink.Reader) error {
-	if len(a.buckets) == 0 || !slices.ContainsFunc(a.Items, func(item *Item) bool { return item.Record != nil }) {
-		return nil
-	}
-	waiting, err := a.parked.Buckets(ctx, parked.Waiting)
-	if err != nil {
-		return err
-	}
-	if len(waiting) == 0 && len(a.retried(false)) == 0 {
-		return nil
-	}
-	records, err := reader.Buckets(ctx, a.buckets)
-	if err != nil {
-		return fmt.Errorf("read the bucket records: %w", err)
-	}
-	created := map[string]time.Time{}
-	for _, record := range records {
-		name := rawdoc.Text(rawdoc.Get(record, "_id"))
-		if bucket, err := object.ParseBucket(record); err == nil { // else the pipeline says what is wrong
-			created[name] = bucket.Created
-		}
-	}
-	for i, item := range a.Items {
-		bucket := item.Step.Address().Bucket
-		since, exists := created[bucket]
-		if !exists || item.Record == nil || item.Step.Err() != nil {
-			continue
-		}
-		_, queued := slices.BinarySearch(waiting, bucket)
-		switch sent := item.Record.Time; {
-		case item.Parked == nil && queued:
-			a.steps[i] = item.Step.Park(fmt.Errorf("the entry %w %q", parked.ErrQueued, bucket))
-		case item.Parked != nil && PredatesBucket(item.Parked, since):
-			a.steps[i] = item.Step.Park(fmt.Errorf("the entry was sent at %s and bucket %q was created at %s, so it %w",
-				sent.UTC().Format(time.RFC3339), bucket, since.UTC().Format(time.RFC3339), parked.ErrEarlierBucket))
-		}
-	}
-	return nil
-}
 
 // retried returns the parked entries that the batch tries again; with applied,
 // only those that are not parked once more.
@@ -123,7 +68,10 @@ func (a *attempt) entryFor(i int) (_ *parked.Entry, isNews bool) {
 	item, result := a.Items[i], a.results[i]
 	if item.Parked == nil {
 		entry := parked.New(item.Record, result, a.order+int64(i))
-		entry.Mode = a.options.Mode
+		entry.Mode, entry.WholeBucket = a.options.Mode, item.Bucket != nil
+		if a.options.Processor.FollowsBuckets() {
+			entry.Incarnation = item.Step.Incarnation()
+		}
 		return entry, true
 	}
 	entry := new(*item.Parked)
@@ -139,10 +87,10 @@ type replayable map[sink.Object][]*parked.Entry
 // replayable reads those about the batch's objects, only in buckets that have any.
 func (a *attempt) replayable(ctx context.Context) (replayable, error) {
 	found := replayable{}
-	if len(a.buckets) == 0 {
+	if len(a.names) == 0 {
 		return found, nil
 	}
-	buckets, err := a.parked.Buckets(ctx, parked.Parked)
+	buckets, err := a.parked.Among(ctx, parked.Parked, a.names)
 	if err != nil || len(buckets) == 0 {
 		return found, err
 	}
@@ -155,7 +103,7 @@ func (a *attempt) replayable(ctx context.Context) (replayable, error) {
 	if len(names) == 0 {
 		return found, nil
 	}
-	entries, err := a.parked.Replayable(ctx, a.buckets, names)
+	entries, err := a.parked.Replayable(ctx, a.names, names)
 	for _, entry := range entries {
 		found.add(entry)
 	}
@@ -172,14 +120,10 @@ func (r replayable) add(entry *parked.Entry) {
 // overtake removes, and returns the ids of, the entries whose replay could undo a result.
 func (r replayable) overtake(item *Item, result *processor.Result) (ids []string) {
 	key := sink.Object{Bucket: result.Address.Bucket, Name: result.Address.Name}
-	if len(r[key]) == 0 || item.settles {
+	if len(r[key]) == 0 || item.settles || result.Bucket == nil {
 		return nil
 	}
-	order := int64(math.MaxInt64)
-	if item.Parked != nil {
-		order = item.Parked.Order
-	}
-	reached := reach(result)
+	order, reached := item.order(), reach(result)
 	r[key] = slices.DeleteFunc(r[key], func(entry *parked.Entry) bool {
 		overtaken := entry.Order < order && reached.Overlaps(entry.Address())
 		if overtaken {

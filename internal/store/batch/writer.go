@@ -10,11 +10,13 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/stream"
+	"mongo-processor/object"
 	"mongo-processor/processor"
 )
 
@@ -34,6 +36,9 @@ type Writer struct {
 	parked  *parked.Store
 	outbox  *outbox.Outbox
 	history *history.Store
+	buckets *buckets.Store
+	// hasLedger is set once the collections that a bucket entry needs are there.
+	hasLedger bool
 	// madeCollections is set once a bucket has lacked its collection.
 	madeCollections bool
 }
@@ -47,7 +52,7 @@ func NewWriter(s *sink.Sink, options Options) (*Writer, error) {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: outbox.New(s), history: history.NewStore(s)}, nil
+	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: outbox.New(s), history: history.NewStore(s), buckets: buckets.NewStore(s)}, nil
 }
 
 // SessionID is what a checkpoint records, so that its next owner can free this writer's locks.
@@ -69,7 +74,13 @@ func (w *Writer) Close() {
 // sets each advance's Order.
 func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Context, error) error) (Applied, error) {
 	a := &attempt{Writer: w, Batch: b}
-	err := w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
+	var err error
+	if b.bucketItem() != nil {
+		err = w.clearWay(ctx, b, inDoubt)
+	}
+	if err == nil {
+		err = w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
+	}
 	if lacking, ok := errors.AsType[*sink.NoCollectionError](err); ok {
 		w.madeCollections = true
 		if err = w.sink.MakeCollections(ctx, lacking.Buckets); err == nil {
@@ -77,11 +88,15 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 		}
 	}
 	if sink.IsStale(err) {
-		w.sink.Refresh(ctx, a.buckets)
+		w.sink.Refresh(ctx, a.names)
 	}
 	switch {
 	case err == nil:
-		return Applied{Results: a.results, Unsettled: a.unsettled}, nil
+		applied := Applied{Results: a.results, Unsettled: a.unsettled}
+		if item := b.bucketItem(); item != nil {
+			applied.Dropped = item.documents
+		}
+		return applied, nil
 	case a.markRefused(err):
 		return Applied{}, fmt.Errorf("%w: %w", ErrRefusedItem, err)
 	default:
@@ -94,10 +109,11 @@ type attempt struct {
 	*Writer
 	Batch
 
-	// steps are the items', less those held back. They and the results parallel the items.
+	// steps are the items', less those that must wait. They and the results parallel the items.
 	steps   []processor.Step
 	results []processor.Result
-	buckets []string
+	// names are those of the steps' buckets.
+	names []string
 	// order is the first item's, should it be parked.
 	order        int64
 	keepsHistory bool
@@ -123,10 +139,13 @@ func (a *attempt) prepare(ctx context.Context) error {
 	for _, item := range a.Items {
 		a.steps = append(a.steps, item.Step)
 	}
+	if a.bucketItem() != nil {
+		a.steps[0] = a.steps[0].Park(object.ErrNoObject) // the pipeline is for objects
+	}
 	seen := map[string]bool{}
 	for _, step := range a.steps {
 		if bucket := step.Address().Bucket; step.Err() == nil && !seen[bucket] {
-			seen[bucket], a.buckets = true, append(a.buckets, bucket)
+			seen[bucket], a.names = true, append(a.names, bucket)
 		}
 	}
 
@@ -169,11 +188,19 @@ func (a *attempt) apply(ctx context.Context) (err error) {
 	if a.Entries() > 1 { // else there is no smaller batch to fall back on
 		reader.Budget = readBudget
 	}
-	if err := a.holdBack(ctx, reader); err != nil {
+	if err := a.keepOrder(ctx, reader); err != nil {
 		return err
 	}
 	if a.results, err = a.options.Processor.Process(ctx, reader, a.steps); err != nil {
 		return err
+	}
+	if err := a.buckets.IgnoreGone(ctx, a.steps, a.results); err != nil {
+		return err
+	}
+	if item := a.bucketItem(); item != nil {
+		if a.results[0], err = a.changeBucket(ctx, item); err != nil {
+			return err
+		}
 	}
 	pinpoint := slices.ContainsFunc(a.Items, func(item *Item) bool { return item.suspect })
 	if a.unsettled, err = a.sink.Write(ctx, a.results, pinpoint); err != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/stream"
 	"mongo-processor/object"
@@ -37,6 +38,9 @@ const (
 	Refused       Cause = "refused"
 	NoBucket      Cause = "no-bucket"
 	EarlierBucket Cause = "earlier-bucket"
+	Locked        Cause = "locked"
+	Unsent        Cause = "unsent"
+	SitesOwn      Cause = "sites-own"
 )
 
 var (
@@ -85,6 +89,10 @@ type Entry struct {
 	Bucket     string   `bson:"bucket"`
 	Name       string   `bson:"name"`
 	VersionIDs []string `bson:"versionIds"`
+	// Incarnation is absent if any bucket of that name will do.
+	Incarnation string `bson:"incarnation,omitempty"`
+	// WholeBucket is true for a bucket entry.
+	WholeBucket bool `bson:"wholeBucket,omitempty"`
 }
 
 // New returns the entry to keep for a record whose result is parked.
@@ -119,6 +127,12 @@ func (e *Entry) SetCause(err error) {
 		e.State, e.Cause = Waiting, NoBucket
 	case errors.Is(err, ErrEarlierBucket):
 		e.Cause = EarlierBucket
+	case errors.Is(err, processor.ErrLocked):
+		e.Cause = Locked
+	case errors.Is(err, buckets.ErrSitesOwn):
+		e.Cause = SitesOwn
+	case errors.Is(err, object.ErrUnsent):
+		e.Cause = Unsent
 	case refused, badBucket:
 		e.Cause = Refused
 	}

@@ -27,7 +27,7 @@ type Filter struct {
 	Since, Until time.Time
 }
 
-var causes = []Cause{Invalid, Refused, NoBucket, EarlierBucket}
+var causes = []Cause{Invalid, Refused, NoBucket, EarlierBucket, Locked, Unsent, SitesOwn}
 
 // ParseState reads a state's name.
 func ParseState(text string) (State, error) {

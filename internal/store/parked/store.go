@@ -30,6 +30,7 @@ func (s *Store) SetUp(ctx context.Context) error {
 	return s.sink.Create(ctx, collectionName,
 		mongo.IndexModel{Keys: byOrder},
 		mongo.IndexModel{Keys: bson.D{{Key: "state", Value: 1}, {Key: "bucket", Value: 1}, {Key: "order", Value: 1}}},
+		mongo.IndexModel{Keys: byAwaited, Options: options.Index().SetPartialFilterExpression(inState(Waiting))},
 		mongo.IndexModel{
 			Keys:    bson.D{{Key: "name", Value: 1}, {Key: "bucket", Value: 1}},
 			Options: options.Index().SetPartialFilterExpression(inState(Parked)),
@@ -39,13 +40,25 @@ func (s *Store) SetUp(ctx context.Context) error {
 
 func inState(state State) bson.D { return bson.D{{Key: "state", Value: state}} }
 
-// Buckets returns, sorted, the buckets that have entries in a state.
+// mostBuckets is how many names Buckets returns.
+const mostBuckets = 1000
+
+// Buckets returns, sorted, the first thousand buckets that have entries in a state.
 func (s *Store) Buckets(ctx context.Context, state State) ([]string, error) {
-	buckets, err := sink.Distinct(ctx, s.collection, "bucket", inState(state))
+	names, err := sink.Values(ctx, s.collection, "bucket", inState(state), mostBuckets)
 	if err != nil {
 		return nil, fmt.Errorf("look for %s entries: %w", state, err)
 	}
-	return buckets, nil
+	return names, nil
+}
+
+// Among returns, sorted, those of the buckets that have entries in a state.
+func (s *Store) Among(ctx context.Context, state State, names []string) ([]string, error) {
+	names, err := sink.Distinct(ctx, s.collection, "bucket", append(inState(state), bson.E{Key: "bucket", Value: sink.In(names)}))
+	if err != nil {
+		return nil, fmt.Errorf("look for %s entries: %w", state, err)
+	}
+	return names, nil
 }
 
 // Count returns how many entries wait for a bucket, and how many are parked otherwise.
@@ -100,8 +113,8 @@ func (s *Store) Take(ctx context.Context, entries []*Entry) error {
 
 // Replayable returns, without their values, the entries in state Parked that
 // are about any of the names in any of the buckets.
-func (s *Store) Replayable(ctx context.Context, buckets, names []string) ([]*Entry, error) {
-	filter := append(inState(Parked), bson.E{Key: "name", Value: sink.In(names)}, bson.E{Key: "bucket", Value: sink.In(buckets)})
+func (s *Store) Replayable(ctx context.Context, inBuckets, names []string) ([]*Entry, error) {
+	filter := append(inState(Parked), bson.E{Key: "name", Value: sink.In(names)}, bson.E{Key: "bucket", Value: sink.In(inBuckets)})
 	entries, err := sink.All[*Entry](ctx, s.collection, filter,
 		options.Find().SetProjection(bson.D{{Key: "value", Value: 0}, {Key: "key", Value: 0}, {Key: "error", Value: 0}}))
 	if err != nil {
@@ -117,6 +130,16 @@ func (s *Store) Supersede(ctx context.Context, ids []string) error {
 	}
 	_, err := s.collection.UpdateMany(ctx, bson.D{{Key: "_id", Value: sink.In(ids)}}, bson.D{{Key: "$set", Value: inState(Superseded)}})
 	if err != nil {
+		return fmt.Errorf("mark parked entries as superseded: %w", err)
+	}
+	return nil
+}
+
+// SupersedeBucket marks the bucket entries that were parked before an order.
+func (s *Store) SupersedeBucket(ctx context.Context, bucket string, order int64) error {
+	filter := append(inState(Parked), bson.D{{Key: "name", Value: ""}, {Key: "bucket", Value: bucket},
+		{Key: "wholeBucket", Value: true}, {Key: "order", Value: bson.D{{Key: "$lt", Value: order}}}}...)
+	if _, err := s.collection.UpdateMany(ctx, filter, bson.D{{Key: "$set", Value: inState(Superseded)}}); err != nil {
 		return fmt.Errorf("mark parked entries as superseded: %w", err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/object"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -95,8 +96,8 @@ func (s *Store) page(ctx context.Context, query bson.D, detail Detail, find *opt
 
 // FirstWaiting returns the summary of the oldest entry that waits for a bucket,
 // among those later than an order and not in except. It is nil if there is none.
-func (s *Store) FirstWaiting(ctx context.Context, bucket string, after int64, except []string) (*Entry, error) {
-	query := append(inState(Waiting), bson.E{Key: "bucket", Value: bucket},
+func (s *Store) FirstWaiting(ctx context.Context, bucket *object.Bucket, after int64, except []string) (*Entry, error) {
+	query := append(awaiting(map[string][]string{bucket.Name: {"", bucket.Incarnation}}),
 		bson.E{Key: "order", Value: bson.D{{Key: "$gt", Value: after}}},
 		bson.E{Key: "_id", Value: bson.D{{Key: "$nin", Value: append([]string{}, except...)}}})
 	entries, err := s.page(ctx, query, Summary, options.Find().SetSort(byOrder).SetLimit(1))

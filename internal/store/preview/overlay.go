@@ -53,7 +53,7 @@ func search(documents []processor.Document, id string) (int, bool) {
 // overlay is a store as it would be with the changes made.
 type overlay struct {
 	processor.Store
-	changed changes
+	*Preview
 }
 
 // Read implements processor.Store.
@@ -69,8 +69,10 @@ func (o overlay) Read(ctx context.Context, bucket string, spans []*processor.Spa
 		}
 	}
 	// A store may reorder the spans that it is given.
-	if err := o.Store.Read(ctx, bucket, slices.Clone(stored)); err != nil {
-		return err
+	if !o.emptied[bucket] {
+		if err := o.Store.Read(ctx, bucket, slices.Clone(stored)); err != nil {
+			return err
+		}
 	}
 	for i, span := range spans {
 		found, last := stored[i].Found, span.To

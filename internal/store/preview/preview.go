@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
 )
@@ -26,11 +27,14 @@ type Preview struct {
 	sink     *sink.Sink
 	pipeline *processor.Processor
 	changed  changes
+	buckets  *buckets.Store
+	// emptied are the buckets whose stored documents would be gone.
+	emptied map[string]bool
 }
 
 // New returns a preview of the sink as it stands.
 func New(s *sink.Sink, pipeline *processor.Processor) *Preview {
-	return &Preview{sink: s, pipeline: pipeline, changed: changes{}}
+	return &Preview{sink: s, pipeline: pipeline, changed: changes{}, buckets: buckets.NewStore(s), emptied: map[string]bool{}}
 }
 
 // Run returns what each step would do, after those of earlier calls. With an
@@ -68,8 +72,10 @@ func (p *Preview) pass(ctx context.Context, steps []processor.Step) (results []p
 		reader.Budget = readBudget
 	}
 	err = sink.Within(ctx, readWithin, func(ctx context.Context) error {
-		results, err = p.pipeline.Process(ctx, overlay{reader, p.changed}, steps)
-		return err
+		if results, err = p.pipeline.Process(ctx, overlay{reader, p}, steps); err != nil {
+			return err
+		}
+		return p.buckets.IgnoreGone(ctx, steps, results)
 	})
 	p.changed.add(results)
 	return results, err

@@ -161,14 +161,22 @@ type Advance struct {
 // Advance moves the checkpoints, or returns ErrFenced. In a transaction it is
 // the fence: it always really writes, so it collides with any later claim.
 func (s *Sink) Advance(ctx context.Context, advances []Advance) error {
+	return s.touch(ctx, advances, func(advance Advance) bson.D {
+		return bson.D{{Key: "$set", Value: advance.To}, {Key: "$unset", Value: bson.D{{Key: "unsettled", Value: ""}}}}
+	})
+}
+
+// Fence is Advance for a transaction that leaves the checkpoints where they are.
+func (s *Sink) Fence(ctx context.Context, advances []Advance) error {
+	return s.touch(ctx, advances, func(Advance) bson.D { return nil })
+}
+
+func (s *Sink) touch(ctx context.Context, advances []Advance, update func(Advance) bson.D) error {
 	writes := make([]mongo.WriteModel, len(advances))
 	for i, advance := range advances {
-		writes[i] = mongo.NewUpdateOneModel().SetFilter(advance.From.unchanged()).SetUpdate(bson.D{
-			{Key: "$set", Value: advance.To},
-			{Key: "$unset", Value: bson.D{{Key: "unsettled", Value: ""}}},
-			{Key: "$currentDate", Value: bson.D{{Key: "updatedAt", Value: true}}},
-			{Key: "$inc", Value: bson.D{{Key: "batches", Value: int64(1)}}},
-		})
+		writes[i] = mongo.NewUpdateOneModel().SetFilter(advance.From.unchanged()).SetUpdate(append(update(advance),
+			bson.E{Key: "$currentDate", Value: bson.D{{Key: "updatedAt", Value: true}}},
+			bson.E{Key: "$inc", Value: bson.D{{Key: "batches", Value: int64(1)}}}))
 	}
 	if len(writes) == 0 {
 		return nil

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"mongo-processor/internal/rawdoc"
+
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -94,6 +96,36 @@ func Distinct(ctx context.Context, from *mongo.Collection, field string, filter 
 	err := result.Decode(&values)
 	slices.Sort(values)
 	return values, err
+}
+
+// Values is Distinct for any number of values, or the first limit of them if that is not 0.
+func Values(ctx context.Context, from *mongo.Collection, field string, filter bson.D, limit int) ([]string, error) {
+	pipeline := mongo.Pipeline{
+		{{Key: "$match", Value: filter}},
+		{{Key: "$sort", Value: bson.D{{Key: field, Value: 1}}}},
+		{{Key: "$group", Value: bson.D{{Key: "_id", Value: "$" + field}}}},
+	}
+	if limit > 0 {
+		pipeline = append(pipeline, bson.D{{Key: "$limit", Value: limit}})
+	}
+	cursor, err := from.Aggregate(ctx, pipeline, options.Aggregate().SetBatchSize(wholeReply).SetAllowDiskUse(true))
+	if err != nil {
+		return nil, err
+	}
+	var values []string
+	for cursor.Next(ctx) {
+		values = append(values, rawdoc.Text(rawdoc.Get(cursor.Current, "_id")))
+	}
+	slices.Sort(values)
+	return values, cursor.Err()
+}
+
+// Shard shards a bucket's collection as Zenko does. To do so again is no failure.
+func (s *Sink) Shard(ctx context.Context, bucket string) error {
+	return s.Ask(ctx, func(ctx context.Context) error {
+		command := bson.D{{Key: "shardCollection", Value: s.DB.Name() + "." + bucket}, {Key: "key", Value: bson.D{{Key: "_id", Value: 1}}}}
+		return s.DB.Client().Database("admin").RunCommand(ctx, command).Err()
+	})
 }
 
 // Refresh has every shard learn where the buckets' collections live, by a read

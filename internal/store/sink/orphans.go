@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,6 +31,8 @@ type made struct {
 	Bucket string    `bson:"_id"`
 	Format int       `bson:"format"`
 	Time   time.Time `bson:"time"`
+	// Doomed is the collection's id once its drop has been decided. No new record may then rely on it.
+	Doomed *bson.Binary `bson:"doomed,omitempty"`
 }
 
 // NoCollectionError names buckets that need MakeCollections before they can be written.
@@ -65,6 +68,13 @@ func (s *Sink) RequireCollections(ctx context.Context, buckets []string) error {
 func (s *Sink) MakeCollections(ctx context.Context, buckets []string) error {
 	for _, bucket := range buckets {
 		err := s.Ask(ctx, func(ctx context.Context) error {
+			earlier, err := All[made](ctx, s.DB.Collection(madeName), ByID(bucket))
+			if len(earlier) > 0 {
+				_, err = s.DropUnrecorded(ctx, bucket, earlier[0].Doomed)
+			}
+			if err != nil {
+				return err
+			}
 			note := made{Bucket: bucket, Format: Format, Time: time.Now()}
 			if _, err := s.DB.Collection(madeName).ReplaceOne(ctx, ByID(bucket), note, options.Replace().SetUpsert(true)); err != nil {
 				return fmt.Errorf("write to %s: %w", madeName, err)
@@ -76,6 +86,20 @@ func (s *Sink) MakeCollections(ctx context.Context, buckets []string) error {
 		} else if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// KeepCollection ends the watch on a collection, in the transaction that writes
+// its bucket's record. It returns a *NoCollectionError if that is too late.
+func (s *Sink) KeepCollection(ctx context.Context, bucket string) error {
+	var note made
+	err := s.DB.Collection(madeName).FindOneAndDelete(ctx, ByID(bucket)).Decode(&note)
+	if err != nil && !errors.Is(err, mongo.ErrNoDocuments) {
+		return fmt.Errorf("write to %s: %w", madeName, err)
+	}
+	if note.Doomed != nil {
+		return &NoCollectionError{[]string{bucket}}
 	}
 	return nil
 }
@@ -97,7 +121,7 @@ func (s *Sink) DropOrphans(ctx context.Context, grace time.Duration) (dropped []
 	}
 	for _, note := range notes {
 		if _, hasRecord := slices.BinarySearch(recorded, note.Bucket); !hasRecord {
-			if done, err := s.dropIfOrphan(ctx, note.Bucket); err != nil {
+			if done, err := s.dropIfOrphan(ctx, note); err != nil {
 				return dropped, err
 			} else if !done {
 				continue
@@ -106,49 +130,54 @@ func (s *Sink) DropOrphans(ctx context.Context, grace time.Duration) (dropped []
 		} else if time.Since(note.Time) < adoptedAfter {
 			continue
 		}
-		if _, err := s.DB.Collection(madeName).DeleteOne(ctx, note); err != nil {
+		if _, err := s.DB.Collection(madeName).DeleteOne(ctx, note.unchanged()); err != nil {
 			return dropped, fmt.Errorf("write to %s: %w", madeName, err)
 		}
 	}
 	return dropped, nil
 }
 
-// dropIfOrphan looks for the record at the last moment, since the name can be taken again.
-func (s *Sink) dropIfOrphan(ctx context.Context, bucket string) (bool, error) {
-	collection, err := s.findCollection(ctx, bucket)
+func (note made) unchanged() bson.D {
+	return append(ByID(note.Bucket), bson.E{Key: "time", Value: note.Time})
+}
+
+func (s *Sink) dropIfOrphan(ctx context.Context, note made) (bool, error) {
+	collection, err := s.CollectionID(ctx, note.Bucket)
 	if err != nil {
 		return false, err
 	}
-	if recorded, err := s.ExistingBuckets(ctx, []string{bucket}); err != nil || len(recorded) > 0 {
+	doomed, err := s.DB.Collection(madeName).UpdateOne(ctx, note.unchanged(), bson.D{{Key: "$set", Value: bson.D{{Key: "doomed", Value: collection}}}})
+	if err != nil || doomed.MatchedCount == 0 {
 		return false, err
 	}
-	return true, s.dropCollection(ctx, collection)
+	return s.DropUnrecorded(ctx, note.Bucket, collection)
 }
 
-// findCollection returns nil if there is none.
-func (s *Sink) findCollection(ctx context.Context, name string) (*mongo.CollectionSpecification, error) {
-	found, err := s.DB.ListCollectionSpecifications(ctx, bson.D{{Key: "name", Value: name}})
+// CollectionID returns a collection's UUID, or nil if there is none.
+func (s *Sink) CollectionID(ctx context.Context, name string) (*bson.Binary, error) {
+	found, err := s.DB.ListCollectionSpecifications(mongo.NewSessionContext(ctx, nil), bson.D{{Key: "name", Value: name}})
 	if err != nil {
 		return nil, fmt.Errorf("look for collection %q: %w", name, err)
 	}
 	if len(found) == 0 {
 		return nil, nil
 	}
-	return &found[0], nil
+	return found[0].UUID, nil
 }
 
-// dropCollection drops the very collection that was found: from MongoDB 6.0 on,
-// a process that was frozen meanwhile cannot drop a later one of that name.
-func (s *Sink) dropCollection(ctx context.Context, found *mongo.CollectionSpecification) error {
-	if found == nil {
-		return nil
+// DropUnrecorded drops the very collection that has an id: from MongoDB 6.0 on,
+// a process that was frozen cannot drop a later one of that name. It looks for a
+// record at the last moment, and is false if the name has been taken again.
+func (s *Sink) DropUnrecorded(ctx context.Context, bucket string, id *bson.Binary) (bool, error) {
+	if recorded, err := s.ExistingBuckets(ctx, []string{bucket}); err != nil || len(recorded) > 0 || id == nil {
+		return err == nil && len(recorded) == 0, err
 	}
-	command := bson.D{{Key: "drop", Value: found.Name}, {Key: "writeConcern", Value: s.writeConcern}}
+	command := bson.D{{Key: "drop", Value: bucket}, {Key: "writeConcern", Value: s.writeConcern}}
 	if s.wire >= dropByIDWire {
-		command = append(command, bson.E{Key: "collectionUUID", Value: found.UUID})
+		command = append(command, bson.E{Key: "collectionUUID", Value: id})
 	}
 	if err := s.DB.RunCommand(ctx, command).Err(); err != nil && !hasCode(err, codeOtherCollection, codeNamespaceNotFound) {
-		return fmt.Errorf("drop collection %q: %w", found.Name, err)
+		return false, fmt.Errorf("drop collection %q: %w", bucket, err)
 	}
-	return nil
+	return true, nil
 }

@@ -73,6 +73,21 @@ func (r *Reader) Buckets(ctx context.Context, names []string) ([]bson.Raw, error
 	return records, nil
 }
 
+// Usable returns, by name, the buckets that exist and whose records can be used.
+func (r *Reader) Usable(ctx context.Context, names []string) (map[string]*object.Bucket, error) {
+	records, err := r.Buckets(ctx, names)
+	if err != nil {
+		return nil, fmt.Errorf("read the bucket records: %w", err)
+	}
+	usable := map[string]*object.Bucket{}
+	for _, record := range records {
+		if bucket, err := object.ParseBucket(record); err == nil { // else the pipeline says what is wrong
+			usable[bucket.Name] = bucket
+		}
+	}
+	return usable, nil
+}
+
 // BadBucketError reports a bucket whose name MongoDB rejects.
 type BadBucketError struct {
 	Bucket string

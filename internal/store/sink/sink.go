@@ -19,7 +19,7 @@ import (
 // Format is the version of the documents in our own collections.
 const Format = 1
 
-// Metastore is Zenko's collection of bucket records. It is never written.
+// Metastore is Zenko's collection of bucket records.
 const Metastore = "__metastore"
 
 const (

@@ -34,6 +34,14 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string { return "MongoDB refused the document: " + e.Reason }
 
+// Refusal returns a *RefusedError for the first result if err is the fault of the document written, and else err.
+func Refusal(err error) error {
+	if isDocumentsFault(err) {
+		return &RefusedError{Reason: Cause(err)}
+	}
+	return err
+}
+
 // Write makes the changes of a batch's results, and returns the objects whose
 // masters must be settled once more after the commit. With pinpoint it folds
 // nothing and mixes no kinds of write, so that a refusal names one result.

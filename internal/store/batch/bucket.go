@@ -1,0 +1,153 @@
+package batch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"mongo-processor/internal/store/buckets"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
+	"mongo-processor/processor"
+)
+
+// bucketItem returns the batch's bucket entry, unless it has none that can be applied.
+func (b Batch) bucketItem() *Item {
+	if len(b.Items) == 0 || b.Items[0].Bucket == nil || b.Items[0].Step.Err() != nil {
+		return nil
+	}
+	return b.Items[0]
+}
+
+// FinishDeletes completes the deletes of buckets that a command was stopped in. A
+// worker's need no such help, since their entries are read again.
+func (w *Writer) FinishDeletes(ctx context.Context) error {
+	var changes []buckets.Change
+	err := w.sink.Ask(ctx, func(ctx context.Context) (err error) {
+		changes, err = w.buckets.Unfinished(ctx)
+		return err
+	})
+	for _, change := range changes {
+		if _, err := w.ApplyAll(ctx, []*Item{ForBucket(change)}); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// clearWay does what must come before a bucket entry's last transaction: it
+// deletes the bucket that is in the way, and makes the new one's collection.
+func (w *Writer) clearWay(ctx context.Context, b Batch, inDoubt func(context.Context, error) error) error {
+	item, working := b.Items[0], b.Working
+	if working == nil {
+		working = func() {}
+	}
+	for ; ; working() {
+		var next buckets.Decision
+		err := w.sink.Ask(ctx, func(ctx context.Context) (err error) {
+			if !w.hasLedger {
+				if err := w.buckets.SetUp(ctx); err != nil {
+					return err
+				}
+			}
+			w.hasLedger = true
+			if next, err = w.buckets.Decide(ctx, *item.Bucket); err == nil && next.Action == buckets.Remove {
+				item.documents, err = w.sink.DB.Collection(item.Bucket.Name).EstimatedDocumentCount(ctx)
+			}
+			return err
+		})
+		switch {
+		case err != nil:
+			return err
+		case next.Action == buckets.Create:
+			return w.makeCollection(ctx, item.Bucket.Name)
+		case next.Action == buckets.Remove:
+			if locked, err := w.buckets.FindLock(ctx, next, w.options.Processor, working); err != nil {
+				return err
+			} else if locked != nil {
+				item.Step = item.Step.Park(locked)
+				return nil
+			}
+		case next.Action != buckets.Empty:
+			return nil
+		}
+
+		a, emptied := &attempt{Writer: w, Batch: b}, false
+		err = w.session.Run(ctx, sink.Transaction{Before: a.prepare, InDoubt: inDoubt, Work: func(ctx context.Context) (err error) {
+			emptied, err = a.removeSome(ctx, next)
+			return err
+		}})
+		if err == nil && emptied {
+			err = w.sink.Ask(ctx, func(ctx context.Context) error { return w.buckets.Drop(ctx, next) })
+		}
+		if err != nil {
+			return err
+		}
+		item.removed = true
+	}
+}
+
+func (w *Writer) makeCollection(ctx context.Context, bucket string) error {
+	w.madeCollections = true
+	err := w.sink.Ask(ctx, func(ctx context.Context) error { return w.sink.RequireCollections(ctx, []string{bucket}) })
+	if _, lacking := errors.AsType[*sink.NoCollectionError](err); lacking {
+		err = w.sink.MakeCollections(ctx, []string{bucket})
+	}
+	if err != nil || !w.options.Shard {
+		return err
+	}
+	if err = w.sink.Shard(ctx, bucket); sink.IsRefusal(err) {
+		w.options.Log.Warn("shardCollections is set, but a new bucket is left unsharded", "bucket", bucket, "error", err.Error())
+		return nil
+	}
+	return err
+}
+
+// removeSome takes one step in deleting a bucket, if that is still as planned.
+// It moves no checkpoint, but is fenced by them.
+func (a *attempt) removeSome(ctx context.Context, planned buckets.Decision) (emptied bool, _ error) {
+	item := a.Items[0]
+	if err := a.sink.Fence(ctx, a.Advances); err != nil {
+		return false, err
+	}
+	next, err := a.buckets.Decide(ctx, *item.Bucket)
+	switch {
+	case err != nil:
+		return false, err
+	case next.Action != planned.Action || !bytes.Equal(next.Stored, planned.Stored):
+		return false, sink.ErrConflict
+	case next.Action == buckets.Remove:
+		if err := a.buckets.RemoveRecord(ctx, next); err != nil || !a.keepsHistory {
+			return false, err
+		}
+		return false, a.history.RecordBucket(ctx, a.options.Origin, item.Bucket.Name, next.Stored, nil, item.Record)
+	case !a.keepsHistory:
+		return true, nil
+	}
+	deletes, more, err := a.buckets.NextPage(ctx, next)
+	if err != nil {
+		return false, err
+	}
+	return !more, a.history.Record(ctx, a.options.Origin, deletes, slices.Repeat([]*stream.Record{item.Record}, len(deletes)))
+}
+
+// changeBucket is a bucket entry's part in its last transaction.
+func (a *attempt) changeBucket(ctx context.Context, item *Item) (result processor.Result, _ error) {
+	change := *item.Bucket
+	next, err := a.buckets.Decide(ctx, change)
+	if err == nil {
+		err = a.buckets.Finish(ctx, next)
+	}
+	if err == nil && a.keepsHistory && next.Result.Outcome == processor.Written {
+		err = a.history.RecordBucket(ctx, a.options.Origin, change.Name, next.Stored, change.Record, item.Record)
+	}
+	result = next.Result
+	if item.removed && change.Record == nil && result.Outcome == processor.Ignored {
+		result.Outcome, result.Reason = processor.Deleted, "the bucket is deleted"
+	}
+	if err != nil || result.Outcome == processor.Parked || result.Outcome == processor.Ignored {
+		return result, err
+	}
+	return result, a.parked.SupersedeBucket(ctx, change.Name, item.order())
+}
