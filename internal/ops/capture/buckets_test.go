@@ -97,6 +97,20 @@ func TestDocumentsThatPrecedeTheirRecordAreCopied(t *testing.T) {
 		"delBucket replaced#1", "putBucket replaced#2", "put replaced#2 k")
 }
 
+func TestADeletedBucketLeavesNothingInThePosition(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.createBucket("b", "1")
+	r.put("b", "k")
+	r.catchUp(Options{})
+	r.deleteBucket("b", "1")
+	r.catchUp(Options{})
+	r.createBucket("b", "2")
+	r.put("b", "k")
+	r.catchUp(Options{})
+	r.wantEntries("putBucket b#1", "put b#1 k", "putBucket b#1", "delBucket b#1", "putBucket b#2", "put b#2 k")
+}
+
 func TestSinceMakesNoCopyAndKeepsIncarnationsApart(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -18,6 +18,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/wire"
 )
 
@@ -80,6 +81,27 @@ func TestAFirstCopyUnderWritesResumesAndVouchesOnlyOnceItIsWhole(t *testing.T) {
 	}
 	if copied > len(ids) {
 		t.Errorf("%d untouched objects were sent, of %d: the copy began again", copied, len(ids))
+	}
+}
+
+func TestASlowFirstCopyShowsItsProgressAndFollowsTheStreamMeanwhile(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, testenv.OneNode(t), testenv.Kafka(t, 1))
+	var records []bson.Raw
+	for _, name := range numbered(1000) {
+		records = append(records, fromJSON(t, `{"_id": "`+name+`", "value": {"uid": "1"}}`))
+	}
+	r.did(r.in(sink.Metastore).InsertMany(t.Context(), records))
+	r.put("k000999", "doomed")
+	r.db.FailPoint(t, testenv.Failure{Commands: []string{"find"}, Block: 2 * pieceTime})
+	c := r.start(Options{})
+	c.awaitLog("copying")
+	r.did(r.in("k000999").DeleteOne(t.Context(), withID("doomed")))
+	testenv.Eventually(t, patience, "the delete", func() bool {
+		return slices.ContainsFunc(r.entries(), func(s sent) bool { return s.Type == wire.Del })
+	})
+	if c.awaitLog("timeLeft"); strings.Contains(c.logged(), "the copy is sent") {
+		t.Error("the copy ended first")
 	}
 }
 
@@ -212,7 +234,7 @@ func TestAnElectionCostsNoEntry(t *testing.T) {
 
 func TestAStallIsNamedAndLeftBehind(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newRigOn(t, testenv.MongoDB(t), testenv.FakeKafka(t, 1))
 	proxy := testenv.NewProxy(t, r.db.Addr())
 	r.useSource(r.db.URIVia(t, proxy.Addr()))
 	r.createBucket("b", "1")
@@ -222,7 +244,12 @@ func TestAStallIsNamedAndLeftBehind(t *testing.T) {
 	r.put("b", "k")
 	c.awaitLog("waiting for MongoDB's change stream")
 	r.awaitNow()
-	r.wantEntries("putBucket b#1", "put b#1 k")
+
+	r.topic.Cluster.ControlKey(int16(kmsg.EndTxn), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, nil, true })
+	r.put("b", "l")
+	c.awaitLog("waiting for Kafka to commit")
+	r.awaitNow()
+	r.wantEntries("putBucket b#1", "put b#1 k", "put b#1 l")
 }
 
 func TestAddedPartitionsGetHeartbeatsAndNoObjectMoves(t *testing.T) {

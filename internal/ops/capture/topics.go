@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,6 +28,8 @@ const (
 	smallestLimit = 1 << 10
 	// kafkaDefaultLimit is max.message.bytes where nobody has set it.
 	kafkaDefaultLimit = 1 << 20
+	// retryFor is how long a client may retry a request in silence. A new session tries again, and says why.
+	retryFor = 8 * time.Second
 )
 
 // positionSettings keep the position for ever, and little of its past, which each start reads.
@@ -62,7 +65,7 @@ func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w 
 		return nil, stop{err}
 	}
 	t := &topics{entries: cfg.Topic, positions: cfg.Topic + "-capture", hosts: strings.Join(k.Hosts, ","), watchdog: w,
-		options: append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))}
+		options: append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.RetryTimeout(retryFor))}
 	if t.client, err = t.newClient(); err != nil {
 		return nil, err
 	}
