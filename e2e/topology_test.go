@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
@@ -92,4 +94,42 @@ func TestItWorksOnAStandaloneMongodAndSaysWhatIsLost(t *testing.T) {
 
 	s.set(`"history": {"retention": "1h"}`)
 	wantText(t, s.run(1, "run").Stderr(), "history.retention needs transactions", "replica set")
+}
+
+func TestAWorkerReconnectsToAReplicaSetRebuiltAtTheSameAddress(t *testing.T) {
+	t.Parallel()
+	db := testenv.OneNode(t)
+	s := newSiteOn(t, db, testenv.Kafka(t, 1))
+	s.set(stockBackoff)
+	s.check(db.Cluster.Members()[0].Restart(t.Context())) // a second election, which the new set will not have had
+	worker := s.start("run")
+	s.send(0, photo("before", 0).Put())
+	s.topic.WaitForCommit(t, patience)
+
+	s.check(db.Cluster.Rebuild(t.Context()))
+	began := time.Now()
+	client, err := mongo.Connect(options.Client().ApplyURI(db.URI)) // the test's own is stranded too
+	s.check(err)
+	defer func() { _ = client.Disconnect(t.Context()) }()
+	db.DB = client.Database(db.Name)
+	s.addBucket("photos")
+	s.send(0, photo("after", 0).Put())
+
+	worker.WaitForOutput(patience, "answers a new client but not this one")
+	s.awaitCount("photos", 2)
+	t.Logf("caught up %v after the rebuild", time.Since(began).Round(time.Millisecond))
+	s.topic.WaitForCommit(t, patience)
+	s.wantMirroredEnds()
+}
+
+func TestALongBackoffDoesNotHideMongoDBsReturn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.set(`"retry": {"backoff": {"min": 300000, "max": 300000}}`) // where Backbeat's stock settings end up
+	worker := s.startAssigned()
+	point := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, CloseConnection: true})
+	s.send(0, photo("during", 0).Put())
+	worker.WaitForOutput(patience, "cannot write to MongoDB")
+	point.Off()
+	s.awaitCount("photos", 1)
 }

@@ -51,7 +51,7 @@ func (m *member) claim(ctx context.Context, offsets map[string]map[int32]kgo.Off
 			m.end(err)
 			cancel()
 		default:
-			_ = batch.Sleep(ctx, pause.NextBackOff()) // the loop notices an end
+			_ = batch.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)) // the loop notices an end
 		}
 	}
 	return nil, ctx.Err()

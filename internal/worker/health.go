@@ -56,7 +56,7 @@ func (w *Worker) persist(ctx context.Context, h *health, attempt func(context.Co
 		if h.note(ctx, err); err == nil {
 			return nil
 		}
-		if err := batch.Sleep(ctx, pause.NextBackOff()); err != nil {
+		if err := batch.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)); err != nil {
 			return err
 		}
 	}

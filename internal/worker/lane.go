@@ -97,7 +97,7 @@ func (l *lane) apply(ctx context.Context, j *schedule.Job) (b batch.Batch, err e
 func (l *lane) inDoubt(ctx context.Context, err error) error {
 	l.worker.writeHealth.note(ctx, err)
 	l.worker.metrics.Retry(metrics.Outage)
-	return batch.Sleep(ctx, l.outage.NextBackOff())
+	return batch.Sleep(ctx, sink.RetryIn(l.outage.NextBackOff(), err))
 }
 
 // fail ends a job that wrote nothing. Its entries stay queued.
@@ -125,7 +125,7 @@ func (l *lane) fail(j *schedule.Job, b batch.Batch, err error) {
 		w.writeHealth.note(a.working, err)
 		w.metrics.Retry(metrics.Outage)
 		// The job is kept meanwhile, so that the other lane does not retry it at once.
-		_ = batch.Sleep(a.taking, l.outage.NextBackOff())
+		_ = batch.Sleep(a.taking, sink.RetryIn(l.outage.NextBackOff(), err))
 		if errors.Is(err, sink.ErrNoAnswer) {
 			a.queue.Retry(j, b, false) // a slow server may yet finish a smaller batch in time
 		} else {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
@@ -124,6 +125,18 @@ func IsRefusal(err error) bool {
 	}
 	command, ok := errors.AsType[mongo.CommandError](err)
 	return ok && command.Code != 0 && !mongo.IsNetworkError(err) && !hasCode(err, passingCodes...) && !IsConflict(err)
+}
+
+// awayWait bounds how long a server that has come back goes unnoticed.
+const awayWait = 10 * time.Second
+
+// RetryIn is how long to wait after err, given what the backoff asks for. That
+// may be minutes, which spares a server that refuses, and none that is away.
+func RetryIn(backoff time.Duration, err error) time.Duration {
+	if IsRefusal(err) {
+		return backoff
+	}
+	return min(backoff, awayWait)
 }
 
 // Cause returns MongoDB's own message for err in one line, without the
