@@ -1,6 +1,11 @@
 package e2e
 
 import (
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/lab/traces"
 	"mongo-processor/internal/store/sink"
@@ -27,4 +32,35 @@ func (s *site) wantMirrorOf(production *testenv.Database) {
 		s.t.Errorf("entries are parked or waiting:\n%.5000s", s.run(0, "parked", "list").Output())
 	}
 	wantText(s.t, s.run(0, "verify", "--settle", "0", "--all").Output(), "the sink matches the source")
+}
+
+// captured is a mirror whose topic capture feeds from production.
+type captured struct {
+	*site
+	production *testenv.Database
+}
+
+func newCaptured(t *testing.T) *captured {
+	t.Helper()
+	return newCapturedOn(t, testenv.MongoDB(t), testenv.MongoDB(t))
+}
+
+func newCapturedOn(t *testing.T, production, db *testenv.Database) *captured {
+	t.Helper()
+	c := &captured{site: newSiteOn(t, db, testenv.Kafka(t, 3)), production: production}
+	c.mirror(production)
+	return c
+}
+
+func (c *captured) replay(writes []traces.Write) {
+	c.t.Helper()
+	unjournalled := c.production.DB.Client().Database(c.production.Name, options.Database().SetWriteConcern(writeconcern.W1()))
+	c.check(traces.Trace{Writes: writes}.Replay(c.t.Context(), unjournalled))
+}
+
+// wantMirrored applies the topic first.
+func (c *captured) wantMirrored() {
+	c.t.Helper()
+	c.catchUp()
+	c.wantMirrorOf(c.production)
 }

@@ -65,3 +65,45 @@ func TestCloudServersRecordedTrafficEndsWithVerifyClean(t *testing.T) {
 		t.Errorf("verify printed\n%s\nwant\n%s", got, want)
 	}
 }
+
+// cutsPerObject is every point for most objects of the recordings, and keeps the random series' long lives cheap.
+const cutsPerObject = 10
+
+func TestEveryTraceEndsMirroredWhereverTheFirstCopyCutsIn(t *testing.T) {
+	t.Parallel()
+	before, after := traces.Cut(cutsPerObject)
+	for name, begin := range map[string]func(*captured) (then func()){
+		// Capture follows the rest as it is written.
+		"the copy is made at the cut": func(c *captured) func() {
+			c.run(0, "capture", "--until-caught-up")
+			following, worker := c.start("capture"), c.start("run")
+			following.WaitForOutput(patience, `"resuming"`)
+			return func() {
+				stopCleanly(c.t, following)
+				stopCleanly(c.t, worker)
+			}
+		},
+		// The copy and each second reading then find the last state, and older events follow them.
+		"the copy is read after the rest": func(c *captured) func() {
+			first := c.production.Name + "." + slices.Min(slices.Collect(maps.Keys(before.Final()[sink.Metastore])))
+			point := c.production.FailPoint(c.t, testenv.Failure{Commands: []string{"find"}, Namespace: first, CloseConnection: true})
+			begun := c.start("capture")
+			c.topic.Consume(c.t, 1)
+			stopCleanly(c.t, begun)
+			return point.Off
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// So many collections would slow the server that other tests share.
+			production := testenv.OneNode(t)
+			c := newCapturedOn(t, production, production.Sibling(t))
+			c.replay(before.Writes)
+			then := begin(c)
+			c.replay(after.Writes)
+			then()
+			c.run(0, "capture", "--until-caught-up")
+			c.wantMirrored()
+		})
+	}
+}
