@@ -13,11 +13,17 @@ import (
 	"testing"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"mongo-processor/internal/lab/testenv"
 )
 
-// meanGap is the time between two faults. Most last longer, so they overlap.
-const meanGap = 1100 * time.Millisecond
+const (
+	// meanGap is the time between two faults. Most last longer, so they overlap.
+	meanGap = 1100 * time.Millisecond
+	// slowRecovery passes, but is worth a look.
+	slowRecovery = 25 * time.Second
+)
 
 // fault is one way to disturb the site.
 type fault struct {
@@ -67,7 +73,7 @@ func newFaults(t *testing.T, seed uint64) *faults {
 	f.add("pause", 2, &f.mongoDB, f.pause)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the last faults:\n%s", strings.Join(f.past[max(0, len(f.past)-faultsPerRound):], "\n"))
+			t.Log(f.lastFaults())
 		}
 	})
 	return f
@@ -107,8 +113,12 @@ func (f *faults) deal(count int, before func(number int)) {
 // awaitRecovery fails on a stall, and on a service that has given up.
 func (f *faults) awaitRecovery(what string, recovered func() bool) {
 	f.t.Helper()
-	began := time.Now()
+	began, described := time.Now(), false
 	testenv.Eventually(f.t, recoverWithin, what, func() bool {
+		if !described && time.Since(began) > slowRecovery {
+			described = true
+			f.t.Logf("no recovery after %v:\n%s", slowRecovery, f.describe())
+		}
 		for _, s := range f.services {
 			s.wantRunning()
 		}
@@ -118,6 +128,31 @@ func (f *faults) awaitRecovery(what string, recovered func() bool) {
 		return recovered()
 	})
 	f.recoveries = append(f.recoveries, time.Since(began).Round(100*time.Millisecond))
+}
+
+func (f *faults) lastFaults() string {
+	return "the last faults:\n" + strings.Join(f.past[max(0, len(f.past)-faultsPerRound):], "\n")
+}
+
+// describe gathers what may explain a stall.
+func (f *faults) describe() string {
+	status, _ := f.ask("status")
+	groups, _ := f.topic.Admin.DescribeGroups(f.t.Context(), f.topic.Group)
+	parts := []string{f.lastFaults(), string(status), "the group is " + groups[f.topic.Group].State}
+	var old []bson.Raw
+	if cursor, err := f.db.DB.Client().Database("admin").Aggregate(f.t.Context(), bson.A{
+		bson.M{"$currentOp": bson.M{"allUsers": true}},
+		bson.M{"$match": bson.M{"$or": bson.A{bson.M{"transaction.timeOpenMicros": bson.M{"$gt": 5e6}}, bson.M{"secs_running": bson.M{"$gt": 10}, "ns": bson.M{"$regex": "^test_"}}}}},
+	}); err == nil && cursor.All(f.t.Context(), &old) == nil {
+		for _, operation := range old {
+			parts = append(parts, fmt.Sprintf("MongoDB has had this open for long: %.2000s", operation))
+		}
+	}
+	for _, s := range f.services {
+		output := s.process.Output()
+		parts = append(parts, fmt.Sprintf("%s ends with:\n%s", s.args[0], output[max(0, len(output)-2000):]))
+	}
+	return strings.Join(parts, "\n")
 }
 
 func (f *faults) struck() (total int) {
