@@ -219,6 +219,7 @@ func TestVerifyRefusesWhatCannotBeRight(t *testing.T) {
 		"needs --delete-extra": m.verifyArgs("--repair", "--max-delete", "5"),
 		"must not be negative": m.verifyArgs("--repair", "--delete-extra", "--max-delete", "-1"),
 		"needs --repair":       m.verifyArgs("--delete-extra"),
+		"a --bucket for each":  m.verifyArgs("--repair", "--adopt"),
 		`no bucket "phot"`:     m.verifyArgs("--bucket", "phot"),
 		"the same database":    {"verify", "--source", m.db.URI, "--repair"},
 	} {

@@ -15,12 +15,12 @@ func newVerifyCommand(a *app) *cobra.Command {
 		Use:   "verify --source URI",
 		Short: "Compare production's database with the sink, and repair the sink",
 		Long: `Compare production's database with the sink, and list each document that is missing,
-extra or different, each wrong master, and each bucket that the sink lacks or has set up otherwise.
+extra or different, each wrong master, and each bucket that is missing, extra or different.
 What dr leaves different (objects' ACLs, replicationInfo, localized placement) does not count.
 In mirror mode every field counts, with its BSON type.
 The source is only ever read, and so is the sink without --repair.
 
-For a first sync, or after lost retention, the order matters:
+For a first sync without capture, or after lost retention, the order matters:
 "offsets set latest --apply", then "verify --repair", then "run".
 
 Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
@@ -40,8 +40,9 @@ Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
 	flags.StringArrayVar(&request.Buckets, "bucket", nil, "compare only the bucket with this `NAME`; may be repeated")
 	flags.StringVar(&request.Prefix, "prefix", "", "compare only the objects whose names start with `PREFIX`")
 	flags.DurationVar(&request.MinAge, "settle", verify.DefaultMinAge, "how long a difference must last to count; keep it above the workers' lag")
-	flags.BoolVar(&request.Repair, "repair", false, "write what is missing or different to the sink")
-	flags.BoolVar(&request.DeleteExtra, "delete-extra", false, "with --repair, also delete the documents that the source lacks")
+	flags.BoolVar(&request.Repair, "repair", false, "write the buckets and documents that are missing or different to the sink")
+	flags.BoolVar(&request.Adopt, "adopt", false, "with --repair, give production's record to each --bucket that is this site's own")
+	flags.BoolVar(&request.DeleteExtra, "delete-extra", false, "with --repair, also delete the documents and mirrored buckets that the source lacks")
 	flags.IntVar(&maxDelete, "max-delete", 0, "with --delete-extra, stop before deleting more than `N` documents (no limit unless given)")
 	flags.BoolVar(&request.OverrideLock, "override-lock", false, "with --repair, also change or delete versions under COMPLIANCE retention")
 	flags.BoolVar(&request.All, "all", false, "list every difference, and not only the first of each kind in a bucket")

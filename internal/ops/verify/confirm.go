@@ -153,6 +153,7 @@ func (q *queue) stands(s suspect, now marks) bool {
 		q.add(s)
 	case s.sinkMoved:
 		q.count(&q.summary.Changing, 1)
+		q.leaveOpen(q.bucket)
 	default:
 		return true // the source moves on, and nothing follows it
 	}

@@ -17,10 +17,11 @@ const (
 	Different       Kind = "different"
 	WrongMaster     Kind = "wrong-master"
 	MissingBucket   Kind = "missing-bucket"
+	ExtraBucket     Kind = "extra-bucket"
 	DifferentBucket Kind = "different-bucket"
 )
 
-// Finding is one differing document, or one bucket that the sink lacks or has set up otherwise.
+// Finding is one differing document or bucket.
 type Finding struct {
 	Kind   Kind   `json:"kind"`
 	Bucket string `json:"bucket"`
@@ -48,6 +49,8 @@ type Summary struct {
 	Unchecked int
 	// Unreadable buckets have a malformed record on either side, and were not compared.
 	Unreadable int
+	// Mended is true if the run has recorded that no skipped entry is missed any more.
+	Mended bool
 }
 
 // Left is the number of differences that remain.
@@ -75,7 +78,7 @@ func (f Finding) subject() string {
 
 func (f Finding) outcome() string {
 	switch {
-	case f.Repaired && f.Kind == Extra:
+	case f.Repaired && (f.Kind == Extra || f.Kind == ExtraBucket):
 		return "  (deleted)"
 	case f.Repaired:
 		return "  (repaired)"

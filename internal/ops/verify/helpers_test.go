@@ -73,7 +73,7 @@ func (s *sites) stream(values ...[]byte) {
 	s.t.Helper()
 	items := make([]*batch.Item, len(values))
 	for i, value := range values {
-		items[i] = &batch.Item{Step: processor.Read(value)}
+		items[i] = batch.Read(s.processor, value)
 	}
 	for i, result := range must(s.worker.ApplyAll(context.Background(), items)) {
 		if result.Err != nil {

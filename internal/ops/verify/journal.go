@@ -63,8 +63,13 @@ func (r *run) forget(ctx context.Context, entry journalEntry) error {
 
 // finishEarlierRepairs checks what a run that was killed had last written, whichever buckets this one covers.
 func (r *run) finishEarlierRepairs(ctx context.Context) error {
+	writer := <-r.writers
+	err := writer.FinishDeletes(ctx)
+	if r.writers <- writer; err != nil {
+		return err
+	}
 	var entries []journalEntry
-	err := attempt(ctx, "read "+journalName, func(ctx context.Context) (err error) {
+	err = attempt(ctx, "read "+journalName, func(ctx context.Context) (err error) {
 		entries, err = sink.All[journalEntry](ctx, r.journal(), bson.D{})
 		return err
 	})

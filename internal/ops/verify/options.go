@@ -27,6 +27,8 @@ type Options struct {
 	MinAge time.Duration
 
 	Repair, DeleteExtra bool
+	// Adopt lets a repair take over those of Buckets that are the site's own.
+	Adopt bool
 	// MaxDelete, if set, ends the run before it deletes more extra documents than that.
 	MaxDelete *int
 
@@ -45,6 +47,8 @@ func (o Options) checkFlags() error {
 	switch {
 	case o.DeleteExtra && !o.Repair:
 		return job.Usagef("--delete-extra needs --repair")
+	case o.Adopt && (!o.Repair || len(o.Buckets) == 0):
+		return job.Usagef("--adopt needs --repair, and a --bucket for each bucket to take over")
 	case o.MaxDelete != nil && !o.DeleteExtra:
 		return job.Usagef("--max-delete needs --delete-extra")
 	case o.MaxDelete != nil && *o.MaxDelete < 0:

@@ -113,6 +113,9 @@ func (p *printer) end(s Summary, err error) {
 		p.warn(terminal.Plural(s.Unchecked, "object", "objects") + " changed after every write; run the repair again")
 	}
 	p.env.Sayf("%s", s)
+	if s.Mended {
+		p.env.Sayf("This repair has made up for all that the stream skipped, so the sink can have a recovery point again.")
+	}
 }
 
 func (p *printer) printUnlisted() {

@@ -131,6 +131,7 @@ func (r *run) converge(interruptible context.Context, b *bucket, entry journalEn
 		}
 		if round == maxRounds {
 			r.count(&r.summary.Unchecked, len(tasks))
+			r.leaveOpen(b.name)
 			return nil
 		}
 		err := r.write(ctx, writes)
@@ -160,7 +161,7 @@ func (r *run) write(ctx context.Context, writes []write) error {
 			items, owners = append(items, &batch.Item{Step: step}), append(owners, w)
 		}
 	}
-	results, err := r.apply(ctx, items)
+	results, err := r.apply(ctx, writeWithin, items)
 	for i, result := range results {
 		if reason := refusal(result); reason != "" {
 			owners[i].task.refused[owners[i].versionID] = reason

@@ -25,8 +25,8 @@ type scan struct {
 	pending []document
 }
 
-// stream yields one side's documents by name, each master before its versions.
-type stream []*scan
+// listing yields one side's documents by name, each master before its versions.
+type listing []*scan
 
 // scans are the readers of one walk.
 type scans struct {
@@ -57,8 +57,8 @@ func (s *scans) close() {
 	s.release()
 }
 
-// stream starts reading one side. A nil bucket has no documents.
-func (s *scans) stream(from side, b *object.Bucket, prefix string) (started stream) {
+// list starts reading one side. A nil bucket has no documents.
+func (s *scans) list(from side, b *object.Bucket, prefix string) (started listing) {
 	if b == nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (s *scans) read(p *pager, pages chan<- page) {
 }
 
 // next returns the next document, or an absent one at the end.
-func (s stream) next(ctx context.Context) (document, error) {
+func (s listing) next(ctx context.Context) (document, error) {
 	var first *scan
 	for _, c := range s {
 		for len(c.pending) == 0 && c.pages != nil {

@@ -7,8 +7,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/sink"
-	"mongo-processor/object"
 )
 
 func TestOnlySettingsThatDecideWhoMayReadAndWhatIsKeptDiffer(t *testing.T) {
@@ -37,20 +35,4 @@ func TestOnlySettingsThatDecideWhoMayReadAndWhatIsKeptDiffer(t *testing.T) {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}
-}
-
-func TestABucketWithAnotherOwnerIsADifferenceThatARepairLeaves(t *testing.T) {
-	t.Parallel()
-	s := newSites(t, object.V0, object.V1)
-	setOwner := func(on *sink.Sink) {
-		must(on.DB.Collection(sink.Metastore).UpdateByID(t.Context(), "photos", bson.M{"$set": bson.M{"value.owner": "another"}}))
-	}
-	setOwner(s.source)
-	s.upload(photo("a", 1))
-	s.expect(s.repairing(Options{}), "different-bucket photos owner", "missing a@1 repaired")
-	if summary := s.expect(Options{}, "different-bucket photos owner"); summary.Matches() || summary.Buckets != 1 {
-		t.Errorf("got %#v", summary)
-	}
-	// A change that arrives during the run was only in flight.
-	s.expect(Options{Progress: func(string, Summary) { setOwner(s.sink) }})
 }

@@ -50,13 +50,15 @@ type run struct {
 	summary Summary
 	// deletes counts the extra documents that the run has set out to delete.
 	deletes int
+	// open has the buckets that are not known to match, now that the run has been through them.
+	open map[string]bool
 }
 
 // Compare compares the two sides. With an error, the summary says how far it got.
 func Compare(ctx context.Context, o Options) (Summary, error) {
 	o.writing.Processor = o.Processor
 	r := &run{
-		Options: o, source: side{o.Source, "the source"}, sink: side{o.Sink, "the sink"},
+		Options: o, source: side{o.Source, "the source"}, sink: side{o.Sink, "the sink"}, open: map[string]bool{},
 		walks: semaphore.NewWeighted(walksAtOnce), largeWalks: semaphore.NewWeighted(largeWalksAtOnce), checks: semaphore.NewWeighted(checksAtOnce),
 	}
 	r.mode, _ = o.Processor.Mode.(mirroring)
@@ -68,12 +70,15 @@ func (r *run) compare(ctx context.Context) error {
 	if err := r.checkSides(ctx); err != nil {
 		return err
 	}
+	owed, err := r.readDebts(ctx)
+	if err != nil {
+		return err
+	}
 	names, err := r.chooseBuckets(ctx)
 	if err != nil {
 		return err
 	}
-	r.summary.Chosen = len(names)
-	if !r.Repair {
+	if r.summary.Chosen = len(names); !r.Repair {
 		return r.compareBuckets(ctx, names)
 	}
 	defer r.closeWriters()
@@ -83,26 +88,15 @@ func (r *run) compare(ctx context.Context) error {
 	if err := r.finishEarlierRepairs(ctx); err != nil {
 		return err
 	}
-	return r.compareBuckets(ctx, names)
+	if err := r.compareBuckets(ctx, names); err != nil {
+		return err
+	}
+	return r.clearDebts(ctx, owed)
 }
 
-// chooseBuckets returns the source's buckets that the run covers, sorted.
+// chooseBuckets returns those of either side that the run covers, sorted.
 func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	atSource, err := r.source.bucketNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	lacks := func(name string) bool {
-		_, found := slices.BinarySearch(atSource, name)
-		return !found
-	}
-	if len(r.Buckets) > 0 {
-		if i := slices.IndexFunc(r.Buckets, lacks); i >= 0 {
-			return nil, job.Usagef("the source (database %q) has no bucket %q", r.Source.DB.Name(), r.Buckets[i])
-		}
-		return slices.Compact(slices.Sorted(slices.Values(r.Buckets))), nil
-	}
-	atSink, err := r.sink.bucketNames(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -110,12 +104,21 @@ func (r *run) chooseBuckets(ctx context.Context) ([]string, error) {
 	if len(atSource) == 0 {
 		return nil, job.Usagef("the source (database %q) has no buckets; the path of --source must name production's metadata database", r.Source.DB.Name())
 	}
-	for _, name := range atSink {
-		if lacks(name) {
-			r.warnf("bucket %q is on the sink only, so it is neither compared nor changed; if production has deleted it, delete it on this site", name)
+	if len(r.Buckets) == 0 {
+		atSink, err := r.sink.bucketNames(ctx)
+		return slices.Compact(slices.Sorted(slices.Values(append(atSource, atSink...)))), err
+	}
+	for _, name := range r.Buckets {
+		if slices.Contains(atSource, name) {
+			continue
+		}
+		if v, err := r.rereadRecord(ctx, name); err != nil {
+			return nil, err
+		} else if !v.mirrored {
+			return nil, job.Usagef("the source (database %q) has no bucket %q", r.Source.DB.Name(), name)
 		}
 	}
-	return atSource, nil
+	return slices.Compact(slices.Sorted(slices.Values(r.Buckets))), nil
 }
 
 func (r *run) compareBuckets(ctx context.Context, names []string) error {
@@ -134,6 +137,7 @@ func (r *run) compareBuckets(ctx context.Context, names []string) error {
 					return err
 				}
 				r.count(&r.summary.Unreadable, 1)
+				r.leaveOpen(b.name)
 				r.warnf("%v", err)
 				return nil
 			})
@@ -145,7 +149,7 @@ func (r *run) compareBuckets(ctx context.Context, names []string) error {
 // compareBucket compares a bucket's record, and then its objects. It starts again if the bucket goes meanwhile.
 func (r *run) compareBucket(ctx context.Context, b *bucket) (err error) {
 	for err == nil {
-		if b, err = r.compareRecord(ctx, b); err != nil || !b.isOnBothSides() {
+		if b, err = r.compareRecord(ctx, b); err != nil || b == nil {
 			return err
 		}
 		if err = r.compareObjects(ctx, b); err == nil {
@@ -168,11 +172,17 @@ func inTurn(ctx context.Context, room *semaphore.Weighted, work func() error) er
 	return work()
 }
 
-// count adds to a field of the summary.
+// count adds to one of the fields that mu covers.
 func (r *run) count(field *int, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	*field += n
+}
+
+func (r *run) leaveOpen(bucket string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open[bucket] = true
 }
 
 func (r *run) report(findings ...Finding) error {
@@ -182,6 +192,8 @@ func (r *run) report(findings ...Finding) error {
 		r.summary.Found++
 		if f.Repaired {
 			r.summary.Repaired++
+		} else {
+			r.open[f.Bucket] = true
 		}
 		if r.Report == nil {
 			continue

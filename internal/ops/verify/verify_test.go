@@ -147,32 +147,6 @@ func TestADocumentThatKeepsChangingIsReportedOnlyIfTheSinkStandsStill(t *testing
 	}
 }
 
-func TestBucketsOnOneSideOnlyAreNamedAndNeverTouched(t *testing.T) {
-	t.Parallel()
-	s := newSites(t, object.V1, object.V1)
-	for _, name := range []string{"new", "users..bucket", "__usersbucket", "PENSIEVE", "mpuShadowBucketphotos"} {
-		s.addBucket(s.source, sample.Bucket(name, object.V1))
-	}
-	s.upload(sample.Object{Bucket: "new", Name: "a"})
-	s.addBucket(s.sink, sample.Bucket("own", object.V1))
-	own := sample.Object{Bucket: "own", Name: "a"}
-	s.stream(own.Put())
-
-	s.expect(s.repairing(Options{DeleteExtra: true}), "missing-bucket new")
-	if s.stored(own) == nil || slices.Contains(must(s.sink.DB.ListCollectionNames(t.Context(), bson.D{})), "new") {
-		t.Error("a bucket that one side lacks was changed")
-	}
-	if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], `"own" is on the sink only`) {
-		t.Errorf("warnings: %q", s.warnings)
-	}
-	s.expect(Options{Buckets: []string{"photos", "photos"}})
-	s.wantRefusal(Options{Buckets: []string{"own"}}, `has no bucket "own"`)
-	s.source = connect(t, testenv.MongoDB(t).URI)
-	s.wantRefusal(Options{}, "has no buckets")
-	s.sink = connect(t, testenv.MongoDB(t).URI)
-	s.wantRefusal(Options{}, "has no buckets")
-}
-
 func (s *sites) wantRefusal(o Options, part string) {
 	s.t.Helper()
 	_, _, err := s.try(s.t.Context(), o)

@@ -7,9 +7,9 @@ import (
 // stopEvery is how many documents pass between two stops of a walk.
 const stopEvery = 2048
 
-// cursor is a stream and its current document.
+// cursor is a listing and its current document.
 type cursor struct {
-	stream  stream
+	listing listing
 	current document
 }
 
@@ -19,7 +19,7 @@ func (c *cursor) take(ctx context.Context, name, versionID string) (d document, 
 		return document{}, nil
 	}
 	d = c.current
-	c.current, err = c.stream.next(ctx)
+	c.current, err = c.listing.next(ctx)
 	return d, err
 }
 
@@ -37,10 +37,10 @@ func earlier(a, b document) document {
 func (r *run) walk(ctx context.Context, b *bucket, found func(suspect), stop func(documents int) error) (err error) {
 	scans := newScans(ctx, r.largeWalks)
 	defer scans.close()
-	source := cursor{stream: scans.stream(r.source, b.source.Bucket, r.Prefix)}
-	stored := cursor{stream: scans.stream(r.sink, b.sink.Bucket, r.Prefix)}
+	source := cursor{listing: scans.list(r.source, b.source.Bucket, r.Prefix)}
+	stored := cursor{listing: scans.list(r.sink, b.sink.Bucket, r.Prefix)}
 	for _, c := range []*cursor{&source, &stored} {
-		if c.current, err = c.stream.next(ctx); err != nil {
+		if c.current, err = c.listing.next(ctx); err != nil {
 			return err
 		}
 	}

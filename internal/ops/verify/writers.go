@@ -36,13 +36,13 @@ func (r *run) closeWriters() {
 }
 
 // apply writes items, which must do nothing when they are applied a second time.
-func (r *run) apply(ctx context.Context, items []*batch.Item) (results []processor.Result, err error) {
+func (r *run) apply(ctx context.Context, within time.Duration, items []*batch.Item) (results []processor.Result, err error) {
 	if r.beforeWrite != nil {
 		r.beforeWrite()
 	}
 	writer := <-r.writers
 	defer func() { r.writers <- writer }()
-	err = despiteLostCursors(ctx, writeWithin, func(ctx context.Context) error {
+	err = despiteLostCursors(ctx, within, func(ctx context.Context) error {
 		results, err = writer.ApplyAll(ctx, items)
 		return err
 	})

@@ -1,0 +1,80 @@
+package verify
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
+)
+
+// debts are what the sink knows that the stream has not brought. They are read
+// before any document is, since a repair can make good only what came before it.
+type debts struct {
+	// gap is the date of the last skip of entries, or zero unless this repair could mend it.
+	gap time.Time
+	// waiting counts the entries from before the gap that have yet to apply.
+	waiting int
+	// notices are capture's parked notices of what it could not send to the buckets that the run covers.
+	notices []*parked.Entry
+}
+
+func (r *run) readDebts(ctx context.Context) (d debts, err error) {
+	if !r.Repair {
+		return d, nil
+	}
+	store := parked.NewStore(r.Sink)
+	unsent := parked.Filter{States: []parked.State{parked.Parked}, Cause: string(parked.Unsent), Buckets: r.Buckets}
+	d.notices, err = store.Find(ctx, unsent, parked.Summary)
+	if err != nil || !r.DeleteExtra || len(r.Buckets) > 0 || r.Prefix != "" {
+		return d, err
+	}
+	err = r.Sink.Ask(ctx, func(ctx context.Context) error {
+		gap, err := r.Sink.LatestGap(ctx)
+		if err != nil {
+			return err
+		}
+		control, err := r.Sink.Control(ctx)
+		if gap.After(control.MendedUpTo) {
+			d.gap = gap
+		}
+		return err
+	})
+	if err != nil || d.gap.IsZero() {
+		return d, err
+	}
+	tallies, err := store.Tallies(ctx, parked.Filter{States: []parked.State{parked.Waiting}, Until: d.gap})
+	for _, tally := range tallies {
+		d.waiting += tally.Entries
+	}
+	return d, err
+}
+
+// clearDebts records what a repair that has ended has made good.
+func (r *run) clearDebts(ctx context.Context, d debts) error {
+	answered := slices.DeleteFunc(d.notices, func(notice *parked.Entry) bool {
+		return r.open[notice.Bucket] || !strings.HasPrefix(notice.Name, r.Prefix)
+	})
+	for page := range slices.Chunk(parked.IDs(answered), batchSize) {
+		if err := r.Sink.Ask(ctx, func(ctx context.Context) error { return parked.NewStore(r.Sink).Supersede(ctx, page) }); err != nil {
+			return err
+		}
+	}
+	const notYet = "this repair does not bring back the recovery point"
+	switch {
+	case d.gap.IsZero():
+	case !r.summary.Matches() || r.summary.Unreadable+r.summary.Changing > 0:
+		r.warnf("%s, which takes one that judges every document and leaves no difference", notYet)
+	case d.waiting > 0:
+		r.warnf("%s: %s from before %s had yet to apply, and could undo a lost delete. Let them apply, or discard them, and repair again",
+			notYet, terminal.Plural(d.waiting, "waiting entry", "waiting entries"), when.Stamp(d.gap))
+	default:
+		err := r.Sink.Ask(ctx, func(ctx context.Context) error { return r.Sink.RecordMended(ctx, d.gap) })
+		r.summary.Mended = err == nil
+		return err
+	}
+	return nil
+}
