@@ -25,15 +25,28 @@ type First struct {
 	Offset int64
 	Sent   time.Time
 	Found  bool
+	// MetHeartbeat is true if one was among the records read.
+	MetHeartbeat bool
+
+	entries, unread int64
+	bytes           int
 }
+
+// AtMost bounds the stretch's entries: those that were read, and the offsets that were not.
+func (f First) AtMost() int64 { return f.entries + f.unread }
 
 // FirstEntries reads, outside the group and as a worker would, up to the first
 // entry of each stretch. Heartbeats and the markers of transactions are no
 // entries. With an error it returns how far it got.
 func FirstEntries(ctx context.Context, like *kgo.Client, topic string, stretches map[int32]Stretch) (map[int32]First, error) {
+	return ReadStretches(ctx, like, topic, stretches, kgo.ReadCommitted(), 1)
+}
+
+// ReadStretches is FirstEntries that reads on, and counts, until it has met enough bytes of a stretch's entries.
+func ReadStretches(ctx context.Context, like *kgo.Client, topic string, stretches map[int32]Stretch, isolation kgo.IsolationLevel, enough int) (map[int32]First, error) {
 	firsts, unread := map[int32]First{}, map[int32]kgo.Offset{}
 	for partition, s := range stretches {
-		if firsts[partition] = (First{Offset: s.From}); s.From < s.To {
+		if firsts[partition] = (First{Offset: s.From, unread: max(0, s.To-s.From)}); s.From < s.To {
 			unread[partition] = kgo.NewOffset().At(s.From)
 		}
 	}
@@ -48,7 +61,7 @@ func FirstEntries(ctx context.Context, like *kgo.Client, topic string, stretches
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: maps.Clone(unread)}),
 		// Retention may be removing the very entries asked for.
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchIsolationLevel(isolation),
 		// Without the markers, a tail of aborted records would look like a silent broker.
 		kgo.KeepControlRecords(),
 		// A broker sends the first record batch whatever its size, and mostly that will do.
@@ -66,12 +79,9 @@ func FirstEntries(ctx context.Context, like *kgo.Client, topic string, stretches
 			if _, wanted := unread[r.Partition]; !wanted {
 				continue
 			}
-			end := stretches[r.Partition].To
-			first := First{Offset: min(r.Offset+1, end)}
-			if r.Offset < end && isEntry(r) {
-				first = First{Offset: r.Offset, Sent: r.Timestamp, Found: true}
-			}
-			if firsts[r.Partition] = first; first.Found || first.Offset == end {
+			first := firsts[r.Partition]
+			first.note(r, stretches[r.Partition].To)
+			if firsts[r.Partition] = first; first.bytes >= enough || first.unread == 0 {
 				delete(unread, r.Partition)
 				client.PauseFetchPartitions(map[string][]int32{topic: {r.Partition}})
 			}
@@ -85,10 +95,25 @@ func FirstEntries(ctx context.Context, like *kgo.Client, topic string, stretches
 	return firsts, nil
 }
 
-func isEntry(r *kgo.Record) bool {
-	if r.Attrs.IsControl() {
-		return false
+// note takes in the next record of a stretch that ends at end.
+func (f *First) note(r *kgo.Record, end int64) {
+	read := min(r.Offset+1, end)
+	switch {
+	case r.Offset >= end, r.Attrs.IsControl():
+	case isHeartbeat(r):
+		f.MetHeartbeat = true
+	default:
+		if !f.Found {
+			f.Offset, f.Sent, f.Found = r.Offset, r.Timestamp, true
+		}
+		f.entries, f.bytes = f.entries+1, f.bytes+1+len(r.Value)
 	}
+	if f.unread = end - read; !f.Found {
+		f.Offset = read
+	}
+}
+
+func isHeartbeat(r *kgo.Record) bool {
 	entry, err := wire.Parse(r.Value)
-	return err != nil || entry == nil || entry.Type != wire.Heartbeat
+	return err == nil && entry != nil && entry.Type == wire.Heartbeat
 }
