@@ -87,6 +87,8 @@ func (c *checklist) kafkaText() string {
 // loss says which of production's changes the sink may lack.
 func (c *checklist) loss(recovery sink.Recovery) (text string) {
 	switch {
+	case !c.disaster && len(c.obstacles()) == 0 && !recovery.Point.IsZero():
+		text = "Every change that production made before " + when.Stamp(recovery.Point) + " is here. If it took no later write, nothing is lost."
 	case !recovery.Streamed.IsZero():
 		text = "Changes that production made from " + when.Stamp(recovery.Streamed) + " on may be lost."
 		if recovery.NeedsRepair() {
