@@ -15,24 +15,27 @@ func init() { commands = append(commands, newHistoryCommand) }
 func newHistoryCommand(a *app) *cobra.Command {
 	var request timeline.Request
 	command := &cobra.Command{
-		Use:   "history BUCKET [KEY]",
-		Short: "List an object's changes, or chart a bucket's",
-		Long: `With a key, list that object's changes, oldest first. Without one, chart the bucket's writes,
-delete markers and deletes over time, to see when damage began. Changes are recorded only
-while history.retention is set. It needs only MongoDB, and writes nothing.
+		Use:   "history [BUCKET [KEY]]",
+		Short: "Chart the changes to the site or a bucket, or list an object's",
+		Long: `Chart writes, overwrites, delete markers and deletes over time, to see when damage began.
+With no bucket, chart the whole site and rank its buckets by damage. With a key, list that
+object's changes, oldest first. Changes are recorded only while history.retention is set.
+It needs only MongoDB, and writes nothing.
 
 A TIME is ` + when.Forms + ".",
-		Example: `  mongo-processor history photos --config config.yaml
+		Example: `  mongo-processor history --since 6h --config config.yaml
   mongo-processor history photos --since 2h --until 90m --prefix 2025/ --config config.yaml
   mongo-processor history photos 2025/cat.jpg --json --config config.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) < 1 || len(args) > 2 {
-				return fmt.Errorf("history needs a BUCKET and at most one KEY, but got %s", terminal.Plural(len(args), "argument", "arguments"))
+			if len(args) > 2 {
+				return fmt.Errorf("history takes at most a BUCKET and a KEY, but got %s", terminal.Plural(len(args), "argument", "arguments"))
 			}
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
-			request.Bucket = args[0]
+			if len(args) > 0 {
+				request.Bucket = &args[0]
+			}
 			if len(args) > 1 {
 				request.Key = &args[1]
 			}

@@ -29,7 +29,7 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	if err != nil {
 		return err
 	}
-	if err := timeline.CheckNames(request.Bucket, request.Prefix); err != nil {
+	if err := timeline.CheckNames(&request.Bucket, request.Prefix); err != nil {
 		return err
 	}
 	site, err := env.Open(ctx, config.NeedSink|config.NeedPipeline)

@@ -13,20 +13,22 @@ import (
 
 // Request is what to show, as the user typed it.
 type Request struct {
-	Bucket, Prefix string
-	// Key is nil for a chart.
-	Key          *string
-	Since, Until string
+	// Bucket is nil for the whole site, and Key for a chart.
+	Bucket, Key          *string
+	Prefix, Since, Until string
 }
 
 func (r Request) scope(now time.Time) (scope history.Scope, err error) {
-	scope = history.Scope{Bucket: r.Bucket, Prefix: r.Prefix}
+	scope = history.Scope{Prefix: r.Prefix}
+	if r.Bucket != nil {
+		scope.Bucket = *r.Bucket
+	}
 	if r.Key != nil {
 		if scope.Name = *r.Key; scope.Name == "" || r.Prefix != "" {
 			return scope, job.Usagef("give either a KEY that is not empty, or --prefix")
 		}
 	}
-	if err := CheckNames(scope.Bucket, scope.Name+scope.Prefix); err != nil {
+	if err := CheckNames(r.Bucket, scope.Name+scope.Prefix); err != nil {
 		return scope, err
 	}
 	if r.Since != "" {
@@ -48,12 +50,15 @@ func (r Request) scope(now time.Time) (scope history.Scope, err error) {
 	return scope, nil
 }
 
-// CheckNames refuses a bucket, or a key or prefix, that no history can have.
-func CheckNames(bucket, key string) error {
-	if !utf8.ValidString(bucket) || !utf8.ValidString(key) {
+// CheckNames refuses a bucket, or a key or prefix, that no history can have. A nil bucket is all of them.
+func CheckNames(bucket *string, key string) error {
+	if bucket != nil && !utf8.ValidString(*bucket) || !utf8.ValidString(key) {
 		return job.Usagef("a bucket's name, a key and a prefix must be valid UTF-8")
 	}
-	if err := object.CheckBucketName(bucket); err != nil {
+	if bucket == nil {
+		return nil
+	}
+	if err := object.CheckBucketName(*bucket); err != nil {
 		return job.Usagef("%w", err)
 	}
 	return nil
@@ -76,10 +81,14 @@ func StampAndAge(instant, now time.Time) string {
 	return fmt.Sprintf("%s (%s ago)", history.Stamp(instant), when.Span(now.Sub(instant)))
 }
 
-// DescribeObjects names a bucket, or the part of it under a prefix.
+// DescribeObjects names a bucket, or all if it is empty, or the part under a prefix.
 func DescribeObjects(bucket, prefix string) string {
-	if prefix == "" {
-		return fmt.Sprintf("bucket %q", bucket)
+	where := "all buckets"
+	if bucket != "" {
+		where = fmt.Sprintf("bucket %q", bucket)
 	}
-	return fmt.Sprintf("the keys starting with %q in bucket %q", prefix, bucket)
+	if prefix == "" {
+		return where
+	}
+	return fmt.Sprintf("the keys starting with %q in %s", prefix, where)
 }

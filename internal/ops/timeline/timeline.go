@@ -1,4 +1,4 @@
-// Package timeline shows the history: it lists an object's changes, or charts a bucket's.
+// Package timeline shows the history: it lists an object's changes, or charts a bucket's or the whole site's.
 package timeline
 
 import (
@@ -59,7 +59,7 @@ func introduce(ctx context.Context, site *job.Site, scope history.Scope, now tim
 		text += " up to " + StampAndAge(scope.Until, now)
 	}
 	site.Sayf("%s.", text)
-	if len(existing) == 0 {
+	if scope.Bucket != "" && len(existing) == 0 {
 		site.Sayf("Bucket %q %v.", scope.Bucket, processor.ErrNoBucket)
 	}
 	switch coverage, err := history.NewStore(site.Sink).Coverage(ctx); {
@@ -112,21 +112,5 @@ func describeChange(e history.Entry) string {
 		return "(new)"
 	default:
 		return strings.Join(e.Fields, ", ")
-	}
-}
-
-func chart(ctx context.Context, site *job.Site, scope history.Scope) error {
-	bins, err := history.NewStore(site.Sink).Chart(ctx, scope)
-	switch {
-	case err != nil:
-		return err
-	case len(bins) == 0:
-		site.Sayf(noChanges)
-		return nil
-	case site.JSON:
-		return job.PrintJSON(site.Stdout, bins...)
-	default:
-		fmt.Fprintln(site.Stdout)
-		return bins.Print(site.Stdout)
 	}
 }

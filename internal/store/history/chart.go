@@ -1,17 +1,13 @@
 package history
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
-	"mongo-processor/processor"
 )
 
 const (
@@ -25,66 +21,11 @@ const (
 type Bin struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
-	// Writes leaves out the DeleteMarkers, which are how a versioned bucket is emptied.
-	Writes        int `json:"writes"`
-	DeleteMarkers int `json:"deleteMarkers"`
-	Deletes       int `json:"deletes"`
+	Counts
 }
-
-func (b Bin) total() int { return b.Writes + b.DeleteMarkers + b.Deletes }
 
 // Chart is consecutive bins of one width.
 type Chart []Bin
-
-// Chart counts the changes in scope, which must have an Until. With no Since it
-// starts at the first. It is empty if there are none.
-func (s *Store) Chart(ctx context.Context, scope Scope) (Chart, error) {
-	since := scope.Since
-	if since.IsZero() {
-		first := []bson.D{stage("$match", scope.pages()), stage("$sort", bson.M{"time": 1}), stage("$limit", 1), stage("$project", bson.M{"time": 1})}
-		err := each(ctx, s, first, func(r row) error {
-			since = r.Time.Add(-time.Millisecond)
-			return nil
-		})
-		if err != nil || since.IsZero() {
-			return nil, err
-		}
-	}
-	chart := newChart(since.Truncate(time.Millisecond), scope.Until.Truncate(time.Millisecond))
-	origin, width := chart[0].From, chart[0].To.Sub(chart[0].From)
-	pipeline := append(scope.rows("changes.before", "changes.record", "changes.fields"),
-		stage("$match", bson.M{"changes.outcome": bson.M{"$in": bson.A{processor.Written, processor.Deleted}}}),
-		stage("$group", bson.M{"count": bson.M{"$sum": 1}, "_id": bson.M{
-			"end":     bson.M{"$toInt": bson.M{"$ceil": bson.M{"$divide": bson.A{bson.M{"$subtract": bson.A{"$time", origin}}, width.Milliseconds()}}}},
-			"outcome": "$changes.outcome", "marker": "$changes.marker",
-		}}),
-	)
-	type group struct {
-		Count int `bson:"count"`
-		Of    struct {
-			End     int               `bson:"end"`
-			Outcome processor.Outcome `bson:"outcome"`
-			Marker  bool              `bson:"marker"`
-		} `bson:"_id"`
-	}
-	found := false
-	err := each(ctx, s, pipeline, func(g group) error {
-		found = true
-		switch bin := &chart[min(max(g.Of.End, 1), len(chart))-1]; {
-		case g.Of.Outcome == processor.Deleted:
-			bin.Deletes += g.Count
-		case g.Of.Marker:
-			bin.DeleteMarkers += g.Count
-		default:
-			bin.Writes += g.Count
-		}
-		return nil
-	})
-	if err != nil || !found {
-		return nil, err
-	}
-	return chart, nil
-}
 
 // newChart returns empty bins that cover a period, and start at round local times.
 func newChart(since, until time.Time) Chart {
@@ -118,27 +59,27 @@ func binWidth(period time.Duration) time.Duration {
 
 // Print draws a chart that is not empty.
 func (c Chart) Print(w io.Writer) error {
-	var sum Bin
+	var sum Counts
 	tallest := 1
 	for _, bin := range c {
 		tallest = max(tallest, bin.total())
-		sum.Writes, sum.DeleteMarkers, sum.Deletes = sum.Writes+bin.Writes, sum.DeleteMarkers+bin.DeleteMarkers, sum.Deletes+bin.Deletes
+		sum.add(bin.Counts)
 	}
 	// Rounded up, so that a single delete shows.
 	bar := func(symbol string, count int) string {
 		return strings.Repeat(symbol, (count*barWidth+tallest-1)/tallest)
 	}
-	table := terminal.NewTable("FROM", "WRITES", "MARKERS", "DELETES", "")
-	add := func(label string, bin Bin, bars string) {
-		table.Row(label, terminal.Count(bin.Writes), terminal.Count(bin.DeleteMarkers), terminal.Count(bin.Deletes), bars)
+	table := terminal.NewTable("FROM", "WRITES", "MARKERS", "DELETES", "OVERWRITES", "")
+	add := func(label string, n Counts, bars string) {
+		table.Row(label, terminal.Count(n.Writes), terminal.Count(n.DeleteMarkers), terminal.Count(n.Deletes), terminal.Count(n.Overwrites), bars)
 	}
 	for _, bin := range c {
-		add(when.Stamp(bin.From), bin, bar("+", bin.Writes)+bar("m", bin.DeleteMarkers)+bar("X", bin.Deletes))
+		add(when.Stamp(bin.From), bin.Counts, bar("+", bin.Writes-bin.Overwrites)+bar("o", bin.Overwrites)+bar("m", bin.DeleteMarkers)+bar("X", bin.Deletes))
 	}
 	add("total", sum, "")
 	if err := table.Print(w); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(w, "\nEach row is %s:  + writes  m delete markers  X deletes\n", when.Span(c[0].To.Sub(c[0].From)))
+	_, err := fmt.Fprintf(w, "\nEach row is %s:  + writes  o overwrites, which count as writes too  m delete markers  X deletes\n", when.Span(c[0].To.Sub(c[0].From)))
 	return err
 }

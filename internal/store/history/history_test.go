@@ -266,8 +266,9 @@ func TestAChartCountsEntriesInRoundBins(t *testing.T) {
 		{history.Scope{Prefix: "."}, ""},
 	} {
 		c.scope.Bucket, c.scope.Until = "photos", start.Add(time.Hour)
-		chart, err := s.Chart(t.Context(), c.scope)
+		survey, err := s.Survey(t.Context(), c.scope)
 		s.check(err)
+		chart := survey.Chart
 		var got []string
 		for _, b := range chart {
 			if b.Writes+b.DeleteMarkers+b.Deletes > 0 {
