@@ -75,6 +75,20 @@ groups:
           summary: The oldest unapplied entry has lived {{ $value | humanizePercentage }} of the topic's retention time. At 100%, Kafka removes it.
           runbook: docs/runbook.md#retention-removed-entries
 
+      # The usual rate is that of the day up to half an hour ago, so that an attack does not soon become
+      # the usual. The floor, of about 1,500 in five minutes, spares a quiet site: set it to suit yours.
+      - alert: MongoProcessorMassDelete
+        expr: |
+          sum by (namespace, job) (rate(mongo_processor_removals_total[5m])) > 5
+          unless sum by (namespace, job) (rate(mongo_processor_removals_total[5m]))
+            <= 10 * sum by (namespace, job) (rate(mongo_processor_removals_total[1d] offset 30m))
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Objects are being deleted far faster than usual: {{ $value | humanize }} a second."
+          runbook: docs/runbook.md#a-mass-delete
+
       # Unlike the lag, this also grows while capture is dead.
       - alert: MongoProcessorRecoveryPointOld
         expr: time() - max by (namespace, job) (mongo_processor_recovery_point_timestamp_seconds > 0 and mongo_processor_recovery_point_expected == 1) > 300

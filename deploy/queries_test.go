@@ -81,7 +81,7 @@ func allQueries(t *testing.T) []string {
 var (
 	// In a query, what is left without these is the metrics' names: selectors,
 	// ranges, groupings, label_values's label, functions and operators.
-	notAMetric = regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\w+ (by|without) \([^)]*\)|, \w+\)$|\w+\(|\b(and|or|unless)\b`)
+	notAMetric = regexp.MustCompile(`\{[^}]*\}|\[[^]]*\]|\w+ (by|without) \([^)]*\)|, \w+\)$|\w+\(|\b(and|or|unless|offset \w+)\b`)
 	metricName = regexp.MustCompile(`[a-zA-Z_]\w*`)
 	seriesName = regexp.MustCompile(`(?m)^\w+`)
 )

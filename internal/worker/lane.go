@@ -82,6 +82,7 @@ func (l *lane) apply(ctx context.Context, j *schedule.Job) (b batch.Batch, err e
 	if j.Drain > 0 {
 		w.worked.Store(true)
 	}
+	w.metrics.Removed(removals(applied))
 	if w.report(ctx, j.Entries, b, applied.Results, took) {
 		a.queue.WantDrain()
 	}

@@ -39,6 +39,7 @@ type Metrics struct {
 	backbeat backbeatMetrics
 	lag      lagCollector
 	recovery recoveryMetrics
+	removals removalMetrics
 
 	entries         *prometheus.CounterVec
 	entriesOf       map[string]prometheus.Counter // spares Processed the hashing of a label
@@ -65,6 +66,7 @@ func New() *Metrics {
 		registry: registry,
 		backbeat: newBackbeatMetrics(factory),
 		recovery: newRecoveryMetrics(gauge),
+		removals: newRemovalMetrics(factory),
 		entries: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "entries_total", Help: "Entries processed, by outcome.",
 		}, []string{"outcome"}),
