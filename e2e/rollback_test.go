@@ -164,7 +164,9 @@ func TestHistoryAndRollbackNameWhatIsWrong(t *testing.T) {
 		{2, "history photos cat --prefix c", "either a KEY"},
 		{2, "history __metastore", "reserved"},
 		{1, "rollback photos --to 1h", "keeps no history"},
-		{1, "rollback films --to 1h", "has no record"},
+		{2, "rollback photos --all-buckets --to 1h", "either a BUCKET or"},
+		{1, "rollback --all-buckets --to 1h", "keeps no history"},
+		{0, "history", "keeps no history"},
 		{0, "history photos", "keeps no history"},
 	} {
 		wantText(t, s.run(c.status, strings.Fields(c.args)...).Output(), c.want)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -15,31 +16,40 @@ func init() { commands = append(commands, newRollbackCommand) }
 func newRollbackCommand(a *app) *cobra.Command {
 	var request rollback.Request
 	command := &cobra.Command{
-		Use:   "rollback BUCKET --to TIME",
-		Short: "Return a bucket's metadata to what it was at a time",
-		Long: `List what must be restored, reverted and removed to return a bucket to what it was at TIME.
+		Use:   "rollback (BUCKET | --all-buckets) --to TIME",
+		Short: "Return the metadata of a bucket, or of all, to what it was at a time",
+		Long: `List what must be restored, reverted and removed to return a bucket, or all of them, to what
+it was at TIME. Deleted buckets come back, and settings are reverted. Buckets created since are left.
 Nothing changes without --apply, which needs the workers paused or stopped. It can be
 interrupted and run again, and is recorded in the history, so it can be undone.
+It exits 3 if a lock kept something from going back.
 
 It restores metadata only: the data must still exist where the metadata points.
 
 TIME is ` + when.Forms + ".",
 		Example: `  mongo-processor pause --config config.yaml
-  mongo-processor rollback photos --to 90m --config config.yaml
+  mongo-processor rollback --all-buckets --to 90m --keep-new --config config.yaml
   mongo-processor rollback photos --to 2025-03-01T14:30:00Z --prefix 2025/ --apply --config config.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("rollback needs one BUCKET, but got %s", terminal.Plural(len(args), "argument", "arguments"))
+			if request.AllBuckets && len(args) > 0 {
+				return errors.New("give either a BUCKET or --all-buckets")
+			}
+			if !request.AllBuckets && len(args) != 1 {
+				return fmt.Errorf("rollback needs one BUCKET, or --all-buckets, but got %s", terminal.Plural(len(args), "argument", "arguments"))
 			}
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
-			request.Bucket = args[0]
+			if len(args) > 0 {
+				request.Bucket = args[0]
+			}
 			return rollback.Run(command.Context(), a.env(), request)
 		},
 	}
 	command.Flags().StringVar(&request.To, "to", "", "the `TIME` to go back to (required)")
 	command.Flags().StringVar(&request.Prefix, "prefix", "", "only the objects whose keys start with `TEXT`")
+	command.Flags().BoolVar(&request.AllBuckets, "all-buckets", false, "roll back every bucket")
+	command.Flags().BoolVar(&request.KeepNew, "keep-new", false, "keep the objects and versions created since, but not delete markers")
 	command.Flags().BoolVar(&request.Apply, "apply", false, "make the changes")
 	overrideLockFlag(command, &request.OverrideLock)
 	a.jsonFlag(command, "print one JSON object a line")

@@ -9,7 +9,7 @@ import (
 	"mongo-processor/processor"
 )
 
-// Kind is what a rollback does to a document.
+// Kind is what a rollback does to a document or a bucket.
 type Kind string
 
 // The kinds of action.
@@ -18,14 +18,22 @@ const (
 	Restore Kind = "restore"
 	Revert  Kind = "revert"
 	Remove  Kind = "remove"
-	// Fail is an object that is left as it is, since MongoDB refuses one of its documents.
+	// Leave is a bucket that was created since.
+	Leave Kind = "leave"
+	// Locked is what a COMPLIANCE retention keeps from going back, wholly or in part.
+	Locked Kind = "locked"
+	// Fail is an object or a bucket that stays as it is, for another reason.
 	Fail Kind = "fail"
 )
 
-// Action is what happens to one version, or to a master that does more than follow its versions.
+// Action is what happens to a bucket, to one version, or to a master that does more than follow its versions.
 type Action struct {
 	Kind Kind   `json:"action"`
+	Bucket string `json:"bucket"`
 	Name string `json:"key"`
+	// IsBucket is true if it is about the bucket itself, and Replaces if a later one of that name makes way for it.
+	IsBucket bool `json:"isBucket,omitempty"`
+	Replaces bool `json:"replaces,omitempty"`
 	// VersionID is empty for an unversioned object.
 	VersionID      string `json:"versionId"`
 	IsMaster       bool   `json:"isMaster"`
@@ -36,29 +44,44 @@ type Action struct {
 	// given it since, and UndoesPlacement if it loses it.
 	KeepsPlacement  bool   `json:"keepsPlacement,omitempty"`
 	UndoesPlacement bool   `json:"undoesPlacement,omitempty"`
+	// Error is why it is left, is locked or fails.
 	Error           string `json:"error,omitempty"`
 }
 
 // Summary counts the actions.
 type Summary struct {
-	Restored, Reverted, Removed, Failed int
-	PlacementsUndone                    int
+	// Restored, Reverted and Removed count documents.
+	Restored, Reverted, Removed                   int
+	BucketsRestored, BucketsReverted, BucketsLeft int
+	Locked, Failed, PlacementsUndone              int
 	// Examined counts the documents that have a change in the history, masters too.
 	Examined int
+	// Buckets counts those that have a change, and BucketsBegun those whose objects have been reached.
+	Buckets, BucketsBegun int
 }
 
 // Changed is the number of actions that write.
-func (s Summary) Changed() int { return s.Restored + s.Reverted + s.Removed }
+func (s Summary) Changed() int {
+	return s.Restored + s.Reverted + s.Removed + s.BucketsRestored + s.BucketsReverted
+}
 
 func (s *Summary) count(action Action) {
-	switch action.Kind {
-	case Restore:
+	switch kind := action.Kind; {
+	case kind == Restore && action.IsBucket:
+		s.BucketsRestored++
+	case kind == Revert && action.IsBucket:
+		s.BucketsReverted++
+	case kind == Restore:
 		s.Restored++
-	case Revert:
+	case kind == Revert:
 		s.Reverted++
-	case Remove:
+	case kind == Remove:
 		s.Removed++
-	case Fail:
+	case kind == Leave:
+		s.BucketsLeft++
+	case kind == Locked:
+		s.Locked++
+	case kind == Fail:
 		s.Failed++
 	}
 	if action.UndoesPlacement {
@@ -70,7 +93,7 @@ func (s *Summary) count(action Action) {
 func (p *part) actions(result processor.Result) []Action {
 	o := p.object
 	if result.Err != nil {
-		return []Action{{Kind: Fail, Name: o.name, Error: result.Reason}}
+		return []Action{{Kind: Fail, Bucket: o.bucket, Name: o.name, Error: result.Reason}}
 	}
 	// A removal that is announced is two changes.
 	net := map[string]processor.Change{}
@@ -86,8 +109,14 @@ func (p *part) actions(result processor.Result) []Action {
 		if c := net[d.VersionID]; d.VersionID == "" {
 			master = d
 		} else if before := c.Before.Live(d.VersionID); before != nil || c.After != nil {
-			actions, o.versionsChanged = append(actions, d.action(o.name, before, c.After)), true
+			// One that is kept has only moved, out of a bucket that was replaced.
+			if o.versionsChanged = true; !d.isKept {
+				actions = append(actions, d.action(o, before, c.After))
+			}
 		}
+	}
+	for _, lock := range result.Locked {
+		actions = append(actions, Action{Kind: Locked, Bucket: o.bucket, Name: o.name, VersionID: lock.VersionID, IsMaster: lock.VersionID == "", Error: lock.Error()})
 	}
 
 	change, changed := net[""]
@@ -100,12 +129,12 @@ func (p *part) actions(result processor.Result) []Action {
 	before, after := o.firstMaster, result.Master.Live("")
 	if o.isSplit {
 		// A preview sees nothing of the earlier parts, so the result cannot be used.
-		if master.Past == nil {
+		if master.Past == nil || o.keepsVersions {
 			return actions
 		}
 		after, change.CopyOf = master.want, nil
 	}
-	if object.Identical(before, after) {
+	if object.Identical(before, after) || master.isKept {
 		return actions
 	}
 	if o.versionsChanged {
@@ -120,7 +149,7 @@ func (p *part) actions(result processor.Result) []Action {
 	if before == nil && after == nil {
 		return actions
 	}
-	action := master.action(o.name, before, after)
+	action := master.action(o, before, after)
 	action.IsMaster = true
 	return append(actions, action)
 }
@@ -130,9 +159,9 @@ func isCopy(master *object.Metadata) bool {
 }
 
 // action describes a change, of which one side may be nil.
-func (d *document) action(name string, before, after *object.Metadata) Action {
+func (d *document) action(o *objectState, before, after *object.Metadata) Action {
 	subject := cmp.Or(after, before)
-	action := Action{Kind: Revert, Name: name, VersionID: subject.VersionID(), IsDeleteMarker: subject.IsDeleteMarker()}
+	action := Action{Kind: Revert, Bucket: o.bucket, Name: o.name, VersionID: subject.VersionID(), IsDeleteMarker: subject.IsDeleteMarker()}
 	switch {
 	case after == nil:
 		action.Kind = Remove
@@ -144,7 +173,7 @@ func (d *document) action(name string, before, after *object.Metadata) Action {
 		slices.Sort(action.Fields)
 	}
 	if d.moved != nil && d.Then != nil {
-		action.KeepsPlacement = !object.Identical(d.want, d.Then)
+		action.KeepsPlacement = d.want != d.sheltered && !object.Identical(d.want, d.Then)
 		action.UndoesPlacement = d.want.Text("dataStoreName") != d.moved.Text("dataStoreName")
 	}
 	return action

@@ -17,13 +17,17 @@ type part struct {
 	object    *objectState
 	documents []*document
 	load      load
+	// continues is true for all but the object's first.
+	continues bool
 }
 
 // objectState is what the parts of one object share.
 type objectState struct {
-	name string
+	bucket, name string
 	// isSplit is true if there are several parts.
 	isSplit bool
+	// keepsVersions is true once a version that was created since is found to stay.
+	keepsVersions bool
 
 	// firstMaster is the live master that the first part found.
 	firstMaster     *object.Metadata
@@ -37,37 +41,70 @@ type document struct {
 	want *object.Metadata
 	// moved is the latest state of that content whose placement another service set, if any.
 	moved *object.Metadata
+	// isKept is true if --keep-new has left it.
+	isKept bool
+
+	// sheltered stands in for Then if the object keeps versions: see addShelter.
+	sheltered *object.Metadata
+	// isUnrecorded is true for a shelter that has no change in the history.
+	isUnrecorded bool
 }
 
 func (p *part) add(past *history.Past) {
 	p.documents = append(p.documents, &document{Past: past})
 	p.load.documents++
 	p.load.bytes += past.Size
-	for _, held := range []*object.Metadata{past.Then, past.Moved} {
+	for _, held := range []*object.Metadata{past.Then, past.Moved, past.Displaced} {
 		if held != nil {
 			p.load.bytes += len(held.BSON())
 		}
 	}
 }
 
-func (p *part) step(bucket string, keeper localizer) processor.Step {
+func (p *part) step(r *Rollback) processor.Step {
+	if r.KeepNew || r.Options.Processor.ProtectLocked {
+		p.addShelter()
+	}
 	rewritings := make([]processor.Rewriting, len(p.documents))
 	for i, d := range p.documents {
 		rewritings[i] = processor.Rewriting{VersionID: d.VersionID, To: func(_ *object.Bucket, stored *object.Metadata) (*object.Metadata, error) {
-			d.want, d.moved = d.Then, d.Moved
-			if d.IsMoved(stored) && (d.Then == nil || d.Then.SameContent(stored)) {
-				d.moved = stored
-			}
-			if d.VersionID == "" && d.Then != nil {
-				d.moved = p.movedAsVersion(d)
-			}
-			if keeper != nil && d.Then != nil && d.moved != nil {
-				d.want = keeper.KeepLocalized(d.Then, d.moved)
-			}
+			p.decide(r, d, stored)
 			return d.want, nil
 		}}
 	}
-	return processor.RewriteAll(bucket, p.object.name, rewritings)
+	return processor.RewriteAll(p.object.bucket, p.object.name, rewritings)
+}
+
+// decide sets what a document should become.
+func (p *part) decide(r *Rollback, d *document, stored *object.Metadata) {
+	o, isVersion := p.object, d.VersionID != ""
+	d.want, d.moved, d.isKept = nil, nil, false
+	switch {
+	case d.isUnrecorded && stored != nil:
+		d.want = stored
+		return
+	case r.KeepNew:
+		d.want = p.keepsAsNew(d, stored)
+		d.isKept = d.want != nil
+	}
+	if isVersion && d.Then == nil && (d.isKept || r.Options.Processor.CheckUnlocked(d.VersionID, stored) != nil) {
+		o.keepsVersions = true
+	}
+	if d.isKept {
+		return
+	}
+	if d.want, d.moved = d.Then, d.Moved; o.keepsVersions && d.sheltered != nil {
+		d.want = d.sheltered
+	}
+	if d.IsMoved(stored) && (d.Then == nil || d.Then.SameContent(stored)) {
+		d.moved = stored
+	}
+	if !isVersion && d.Then != nil {
+		d.moved = p.movedAsVersion(d)
+	}
+	if keeper, ok := r.Options.Processor.Mode.(localizer); ok && d.want != nil && d.moved != nil {
+		d.want = keeper.KeepLocalized(d.want, d.moved)
+	}
 }
 
 // movedAsVersion returns a master's moved state. A null or unversioned master

@@ -2,7 +2,10 @@ package rollback_test
 
 import (
 	"flag"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,11 +23,7 @@ import (
 // A failure prints the -rapid.seed that repeats it; -rapid.checks makes the search longer.
 func TestARollbackGivesTheSinkAsItWasAndCanBeUndone(t *testing.T) {
 	shared := newSite(t)
-	chosen := false
-	flag.Visit(func(f *flag.Flag) { chosen = chosen || f.Name == "rapid.checks" })
-	if !chosen {
-		shared.check(flag.Set("rapid.checks", "30"))
-	}
+	shared.limitChecks(30)
 	rapid.Check(t, func(t *rapid.T) {
 		s := *shared
 		s.t = t
@@ -53,6 +52,13 @@ func TestARollbackGivesTheSinkAsItWasAndCanBeUndone(t *testing.T) {
 		s.rollBack(bucket, instants[at])
 		s.wantState("rolled back again", bucket, states[at])
 	})
+}
+
+// limitChecks sets the number of cases for the next property, unless the command line has.
+func (s *site) limitChecks(checks int) {
+	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, "rapid.checks") }) {
+		s.check(flag.Set("rapid.checks", strconv.Itoa(checks)))
+	}
 }
 
 // load stores a case's one bucket and returns its name. It mends the masters

@@ -13,16 +13,16 @@ import (
 
 // report prints a rollback as it goes, so its columns have fixed widths.
 type report struct {
-	env      job.Env
-	applies  bool
+	Request
+	env job.Env
 	progress *terminal.Progress
 	// sharesTerminal is true if the rows would land on the progress line.
 	sharesTerminal bool
 	listing        bool
 }
 
-func newReport(env job.Env, applies bool) *report {
-	return &report{env: env, applies: applies, progress: terminal.NewProgress(env.Stderr), sharesTerminal: terminal.IsTerminal(env.Stdout)}
+func newReport(env job.Env, request Request) *report {
+	return &report{env: env, Request: request, progress: terminal.NewProgress(env.Stderr), sharesTerminal: terminal.IsTerminal(env.Stdout)}
 }
 
 func (r *report) action(action Action) error {
@@ -42,6 +42,7 @@ func (r *report) action(action Action) error {
 		applies bool
 		text    string
 	}{
+		{action.Replaces && action.Error == "", "in place of a later bucket of that name"},
 		{action.IsMaster && action.VersionID != "", "the master"},
 		{action.IsDeleteMarker, "delete marker"},
 		{action.KeepsPlacement, "keeps its local placement"},
@@ -52,16 +53,23 @@ func (r *report) action(action Action) error {
 			notes = append(notes, note.text)
 		}
 	}
-	key := terminal.Text(action.Name)
+	version, key := cmp.Or(action.VersionID, "-"), terminal.Text(action.Name)
+	switch {
+	case action.IsBucket:
+		version, key = "(bucket)", terminal.Text(action.Bucket)
+	case r.AllBuckets:
+		key = terminal.Text(action.Bucket) + "/" + key
+	}
 	if len(notes) > 0 {
 		key += "  (" + terminal.Message(strings.Join(notes, ", ")) + ")"
 	}
-	_, err := fmt.Fprintf(r.env.Stdout, row, action.Kind, terminal.Text(cmp.Or(action.VersionID, "-")), key)
+	_, err := fmt.Fprintf(r.env.Stdout, row, action.Kind, terminal.Text(version), key)
 	return err
 }
 
 func (r *report) advance(s Summary) {
-	r.progress.Update("%s examined, %s listed", terminal.Plural(s.Examined, "document", "documents"), terminal.Count(s.Changed()))
+	r.progress.Update("bucket %s of %s: %s examined, %s listed", terminal.Count(s.BucketsBegun), terminal.Count(s.Buckets),
+		terminal.Plural(s.Examined, "document", "documents"), terminal.Count(s.Changed()))
 }
 
 // offerUndo speaks of this run alone: a rollback that took several is undone from the first one's instant.
@@ -76,13 +84,30 @@ func (r *report) finish(s Summary, err error, to, began time.Time) error {
 		r.env.Sayf("")
 	}
 	restored, reverted, removed := terminal.Count(s.Restored), terminal.Count(s.Reverted), terminal.Count(s.Removed)
-	switch {
-	case err == nil && s.Changed()+s.Failed == 0:
-		r.env.Sayf("Nothing to do: all that the history covers is as it was then.")
-	case err == nil && !r.applies:
+	brought, reset := terminal.Plural(s.BucketsRestored, "bucket", "buckets"), terminal.Plural(s.BucketsReverted, "bucket", "buckets")
+	if s.BucketsLeft > 0 {
+		r.env.Sayf("Left as they are, since they were created later: %s.", terminal.Plural(s.BucketsLeft, "bucket", "buckets"))
+	}
+	if s.Locked > 0 {
+		r.env.Sayf("Kept from going back by COMPLIANCE retention: %s. If that retention is part of the damage, add --override-lock.", terminal.Count(s.Locked))
+	}
+	switch hasBuckets := s.BucketsRestored+s.BucketsReverted > 0; {
+	case err == nil && s.Changed()+s.Failed+s.Locked == 0:
+		except := ""
+		if r.KeepNew || s.BucketsLeft > 0 {
+			except = ", but for what was created since"
+		}
+		r.env.Sayf("Nothing to do: all that the history covers is as it was then%s.", except)
+	case err == nil && !r.Apply:
+		if hasBuckets {
+			r.env.Sayf("Would bring back %s, and revert the settings of %s.", brought, reset)
+		}
 		r.env.Sayf("Would restore %s, revert %s and remove %s. Nothing has been changed.\nTo do it, run this again with: --to %s --apply",
 			restored, reverted, removed, history.Stamp(to))
-	case r.applies:
+	case r.Apply:
+		if hasBuckets {
+			r.env.Sayf("Brought back %s, and reverted the settings of %s.", brought, reset)
+		}
 		r.env.Sayf("Restored %s, reverted %s and removed %s.", restored, reverted, removed)
 		if err != nil || s.Failed > 0 {
 			r.env.Sayf("It is not finished. To go on, run this again with: --to %s --apply", history.Stamp(to))
@@ -95,8 +120,12 @@ func (r *report) finish(s Summary, err error, to, began time.Time) error {
 		r.env.Warnf("%s back to a placement that another service has since changed; only dr mode keeps such a change, and only to a location that is not remote",
 			terminal.Plural(s.PlacementsUndone, "document goes", "documents go"))
 	}
-	if err == nil && s.Failed > 0 {
-		return fmt.Errorf("%s could not be rolled back", terminal.Plural(s.Failed, "object", "objects"))
+	switch {
+	case err == nil && s.Failed > 0:
+		return fmt.Errorf("%s could not be rolled back", terminal.Plural(s.Failed, "object or bucket", "objects or buckets"))
+	case err == nil && s.Locked > 0 && r.Apply:
+		return job.ErrNo
+	default:
+		return err
 	}
-	return err
 }

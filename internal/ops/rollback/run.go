@@ -13,6 +13,10 @@ import (
 // Request is a rollback as the user typed it.
 type Request struct {
 	Bucket, Prefix, To string
+	// AllBuckets stands in place of Bucket.
+	AllBuckets bool
+	// KeepNew is as in Rollback.
+	KeepNew bool
 	// Apply makes the changes, which are otherwise only listed.
 	Apply bool
 	// OverrideLock lifts the protection of locked versions.
@@ -29,7 +33,11 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	if err != nil {
 		return err
 	}
-	if err := timeline.CheckNames(&request.Bucket, request.Prefix); err != nil {
+	bucket := &request.Bucket
+	if request.AllBuckets {
+		request.Bucket, bucket = "", nil
+	}
+	if err := timeline.CheckNames(bucket, request.Prefix); err != nil {
 		return err
 	}
 	site, err := env.Open(ctx, config.NeedSink|config.NeedPipeline)
@@ -45,8 +53,9 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 		options.Processor.ProtectLocked = false
 	}
 
-	out := newReport(env, request.Apply)
-	r := &Rollback{Sink: site.Sink, Options: options, Bucket: request.Bucket, Prefix: request.Prefix, To: to, OnAction: out.action, OnProgress: out.advance}
+	out := newReport(env, request)
+	r := &Rollback{Sink: site.Sink, Options: options, Bucket: request.Bucket, Prefix: request.Prefix, To: to, KeepNew: request.KeepNew,
+OnAction: out.action, OnProgress: out.advance}
 	start, err := r.Check(ctx)
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ type site struct {
 	sink     *sink.Sink
 	pipeline *processor.Processor
 	options  batch.Options
+	keepNew  bool
 }
 
 // newSite has one v1 bucket, "photos".
@@ -60,13 +61,18 @@ func (s *site) check(err error) {
 
 func (s *site) run(steps ...processor.Step) {
 	s.t.Helper()
-	writer, err := batch.NewWriter(s.sink, s.options)
-	s.check(err)
-	defer writer.Close()
 	items := make([]*batch.Item, len(steps))
 	for i, step := range steps {
 		items[i] = &batch.Item{Step: step}
 	}
+	s.write(items...)
+}
+
+func (s *site) write(items ...*batch.Item) {
+	s.t.Helper()
+	writer, err := batch.NewWriter(s.sink, s.options)
+	s.check(err)
+	defer writer.Close()
 	_, err = writer.ApplyAll(s.ctx, items)
 	s.check(err)
 }
@@ -74,11 +80,11 @@ func (s *site) run(steps ...processor.Step) {
 // apply applies entries as one batch.
 func (s *site) apply(values ...[]byte) {
 	s.t.Helper()
-	steps := make([]processor.Step, len(values))
+	items := make([]*batch.Item, len(values))
 	for i, value := range values {
-		steps[i] = processor.Read(value)
+		items[i] = batch.Read(s.pipeline, value)
 	}
-	s.run(steps...)
+	s.write(items...)
 }
 
 func (s *site) documents(bucket string) []processor.Document {
@@ -126,7 +132,7 @@ func (s *site) wantState(what, bucket string, want state) {
 }
 
 func (s *site) rollback(bucket string, to time.Time, actions *[]rollback.Action) *rollback.Rollback {
-	return &rollback.Rollback{Sink: s.sink, Options: s.options, Bucket: bucket, To: to, OnAction: func(action rollback.Action) error {
+	return &rollback.Rollback{Sink: s.sink, Options: s.options, Bucket: bucket, To: to, KeepNew: s.keepNew, OnAction: func(action rollback.Action) error {
 		*actions = append(*actions, action)
 		return nil
 	}}
@@ -158,12 +164,15 @@ func (s *site) rollBack(bucket string, to time.Time) []string {
 		s.t.Fatalf("-previewed +applied:\n%s", diff)
 	}
 	pages = s.pages()
-	_, err = s.rollback(bucket, to, &repeated).Apply(s.ctx, noWorkers)
-	if s.check(err); len(repeated) > 0 || s.pages() != pages {
+	summary, err := s.rollback(bucket, to, &repeated).Apply(s.ctx, noWorkers)
+	if s.check(err); summary.Changed() > 0 || s.pages() != pages {
 		s.t.Fatalf("a second run wrote, and listed %+v", repeated)
 	}
 	words := make([]string, len(applied))
 	for i, action := range applied {
+		if action.IsBucket {
+			action.Name = "bucket " + action.Bucket
+		}
 		words[i] = strings.TrimSpace(fmt.Sprintf("%s %s %s", action.Kind, action.Name, strings.Join(action.Fields, ",")))
 	}
 	return words

@@ -15,6 +15,9 @@ import (
 // codeCursorNotFound is MongoDB's answer for a cursor that was left idle too long.
 const codeCursorNotFound = 43
 
+// Displacing is the origin of a rollback's changes to whole buckets.
+const Displacing = "rollback (bucket)"
+
 // Past is one document that has changed since an instant.
 type Past struct {
 	// VersionID is the document's address: "" for the master.
@@ -24,6 +27,8 @@ type Past struct {
 	// Moved is the latest recorded state of that same content whose placement
 	// another service had changed, if there is one.
 	Moved *object.Metadata
+	// Displaced is the document as it was when its bucket made way for an earlier one, if that is its last change.
+	Displaced *object.Metadata
 	// Size is that of the document as the last recorded change left it.
 	Size int
 
@@ -36,8 +41,8 @@ func (p *Past) IsMoved(stored *object.Metadata) bool {
 	return stored != nil && placementOf(stored) != p.placement
 }
 
-// Pasts visits each document that has changed in scope, by name. An object's
-// versions come oldest first, and then its master. MongoDB does the sorting, and
+// Pasts visits each document that has changed in the scope's one bucket, by name. An
+// object's versions come oldest first, and then its master. MongoDB does the sorting, and
 // only one document is held here however many changes it has had.
 func (s *Store) Pasts(ctx context.Context, scope Scope, visit func(*Past) error) error {
 	var done *Past
@@ -61,7 +66,7 @@ func isLostCursor(err error) bool {
 }
 
 func (s *Store) pastsAfter(ctx context.Context, scope Scope, done *Past, visit func(*Past) error) error {
-	pipeline := scope.rows("changes.record", "changes.fields", "origin", "bucket")
+	pipeline := scope.rows("changes.record", "changes.fields", "bucket")
 	if done != nil {
 		pipeline = append(pipeline, stage("$match", bson.M{"$or": bson.A{
 			bson.M{"changes.name": bson.M{"$gt": done.Name}},
@@ -90,7 +95,10 @@ func (s *Store) pastsAfter(ctx context.Context, scope Scope, done *Past, visit f
 		case past.IsMoved(before) && (past.Then == nil || past.Then.SameContent(before)):
 			past.Moved = before
 		}
-		past.Size, past.placement = c.Size, c.Placement
+		past.Size, past.placement, past.Displaced = c.Size, c.Placement, nil
+		if r.Origin == Displacing {
+			past.Displaced = before
+		}
 		return nil
 	})
 	if err != nil || past == nil {

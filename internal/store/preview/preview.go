@@ -66,6 +66,9 @@ func (p *Preview) Run(ctx context.Context, steps []processor.Step) ([]processor.
 	return results, nil
 }
 
+// ForgetObjects frees what earlier steps would have written, for a caller that is done with their objects.
+func (p *Preview) ForgetObjects() { clear(p.changed) }
+
 func (p *Preview) pass(ctx context.Context, steps []processor.Step) (results []processor.Result, err error) {
 	reader := p.sink.NewReader()
 	if len(steps) > 1 {
