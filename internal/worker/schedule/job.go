@@ -20,8 +20,6 @@ type Job struct {
 
 	shares  []share
 	objects map[uint64]struct{}
-	// measured is set once the other lane has tried to run beside this job.
-	measured bool
 }
 
 // share is a job's part of one partition.
@@ -118,7 +116,6 @@ func (q *Queue) Done(j *Job, b batch.Batch, unsettled []sink.Object, took time.D
 		default:
 			q.timing.note(b.Entries(), took)
 		}
-		q.startRefill()
 		q.release(j)
 	})
 }

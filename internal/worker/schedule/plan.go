@@ -7,16 +7,9 @@ import (
 	"mongo-processor/internal/store/batch"
 )
 
-const (
-	// worthALane is the least that a batch cut short by the other lane's objects
-	// must hold, to be worth a transaction's fixed cost.
-	worthALane = 64
-	// drainsPerBatch lets waiting entries gain on the new ones that queue behind
-	// them, while other buckets go on.
-	drainsPerBatch = 3
-	// refillTime is the longest that a lane waits for more records while MongoDB is idle.
-	refillTime = 250 * time.Millisecond
-)
+// drainsPerBatch lets waiting entries gain on the new ones that queue behind
+// them, while other buckets go on.
+const drainsPerBatch = 3
 
 // drain is the state of the entries that waited for a bucket which now exists.
 type drain struct {
@@ -61,7 +54,7 @@ func (q *Queue) planDrain(free []*partition) *Job {
 // planBucket puts a bucket entry before all others, since other partitions' objects wait for it.
 func planBucket(free []*partition) *Job {
 	for _, p := range free {
-		if p.startsWithBucket() && len(p.unsettled) == 0 {
+		if len(p.entries) > 0 && p.entries[0].Item.Bucket != nil && len(p.unsettled) == 0 {
 			j := &Job{}
 			j.add(p, 1)
 			return j
@@ -70,20 +63,10 @@ func planBucket(free []*partition) *Job {
 	return nil
 }
 
-// planEntries takes from the partitions that are furthest behind.
+// planEntries takes what there is, from the partitions that are furthest behind.
+// It never waits for more, which earned 5% at best.
 func (q *Queue) planEntries(free []*partition) *Job {
-	free = slices.DeleteFunc(slices.Clone(free), func(p *partition) bool {
-		return len(p.entries)+len(p.unsettled) == 0 && p.fetched.Next == p.checkpoint.Next
-	})
-	size := q.size()
-	// A batch enlarged for its many buckets could take nearly all, and leave the other lane costly scraps.
-	enlarged := size > batch.Fitting(q.limits.MaxEntries, 0)
-	if q.isBehind() && (len(q.running) == 0 || enlarged) {
-		free = free[:min(len(free), (len(q.partitions)+1)/Lanes)] // the rest are for the other lane
-	}
-	size = q.overlap.limit(size, len(q.buckets))
-
-	j, bytes, cutShort := &Job{}, 0, false
+	j, size, bytes := &Job{}, q.size(), 0
 	for _, p := range free {
 		alone := p.pace.isShrunk()
 		if alone && len(j.shares) > 0 {
@@ -91,29 +74,19 @@ func (q *Queue) planEntries(free []*partition) *Job {
 		}
 		count := 0
 		for _, e := range p.entries[:min(len(p.entries), p.pace.limit(size-len(j.Entries)))] {
-			if e.Item.Bucket != nil || bytes > 0 && bytes+e.size() > q.limits.MaxBytes {
-				break
-			}
-			if q.mustWait(e) {
-				cutShort = true
+			if e.Item.Bucket != nil || q.mustWait(e) || bytes > 0 && bytes+e.size() > q.limits.MaxBytes {
 				break
 			}
 			count, bytes = count+1, bytes+e.size()
 		}
-		if count == 0 && len(p.entries) > 0 && len(p.unsettled) == 0 {
-			continue
-		}
-		if j.add(p, count); alone {
-			return j
+		onlyHeartbeats := len(p.entries) == 0 && p.fetched.Next > p.checkpoint.Next
+		if count > 0 || len(p.unsettled) > 0 || onlyHeartbeats {
+			if j.add(p, count); alone {
+				break
+			}
 		}
 	}
-	full := len(j.Entries) == size
-	q.noteOverlap(len(j.Entries), full, cutShort)
-	// While the other lane keeps MongoDB busy, this one can wait for what is being fetched.
-	// An enlarged batch is worth the wait even without that, since each costs a query a bucket.
-	mayWait := len(q.running) > 0 || enlarged && q.refilling
-	filling := !full && !cutShort && mayWait && q.hasRoom() && q.isBehind()
-	if len(j.shares) == 0 || filling || cutShort && len(j.Entries) < min(worthALane, size) {
+	if len(j.shares) == 0 {
 		return nil
 	}
 	return j
@@ -135,33 +108,6 @@ func (q *Queue) mustWait(e *Entry) bool {
 // size is the most entries that a batch should hold now.
 func (q *Queue) size() int {
 	return min(batch.Fitting(q.limits.MaxEntries, len(q.buckets)), q.timing.limit())
-}
-
-// noteOverlap learns, once for each running job, how much could be taken beside it.
-func (q *Queue) noteOverlap(entries int, full, cutShort bool) {
-	if len(q.running) == 0 || q.running[0].measured || !full && !cutShort {
-		return
-	}
-	other := q.running[0]
-	if other.measured = true; full {
-		q.overlap.missed()
-	} else {
-		q.overlap.met(len(other.objects), entries)
-	}
-}
-
-// isBehind reports whether more records are known to be on their way from Kafka.
-func (q *Queue) isBehind() bool {
-	for _, p := range q.partitions {
-		if p.fetched.Next < p.end && !p.pace.stuck {
-			return true
-		}
-	}
-	return false
-}
-
-func (p *partition) startsWithBucket() bool {
-	return len(p.entries) > 0 && p.entries[0].Item.Bucket != nil
 }
 
 // oldest is zero for a partition that has only heartbeats or masters to settle, which cost little.

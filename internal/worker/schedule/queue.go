@@ -79,17 +79,12 @@ type Queue struct {
 	running []*Job
 	drain   drain
 	timing  timing
-	overlap overlap
-
-	refilling bool
-	refilled  *time.Timer
 }
 
 // New returns an empty queue for the checkpoints' partitions.
 func New(checkpoints []*sink.Checkpoint, limits config.Batch) *Queue {
 	q := &Queue{limits: limits, seed: maphash.MakeSeed(), partitions: map[int32]*partition{}, buckets: map[string]int{}}
 	q.changed.L = &q.mu
-	q.refilled = time.AfterFunc(refillTime, func() { q.update(func() { q.refilling = false }) })
 	q.drain.wanted = true // entries may have waited since before this queue
 	for _, c := range checkpoints {
 		q.partitions[c.Partition] = &partition{checkpoint: *c, unsettled: batch.Settling(c.Unsettled), fetched: c.Position, horizon: time.Now()}
@@ -126,9 +121,6 @@ func (q *Queue) Add(id int32, records []Record) {
 		if p == nil {
 			return
 		}
-		if len(q.buckets) == 0 {
-			q.startRefill()
-		}
 		for _, r := range records {
 			switch {
 			case r.IsEntry():
@@ -149,11 +141,6 @@ func (q *Queue) Add(id int32, records []Record) {
 			p.fetched.Next, p.fetched.LeaderEpoch, p.horizon = r.Offset+1, r.LeaderEpoch, r.Sent
 		}
 	})
-}
-
-func (q *Queue) startRefill() {
-	q.refilling = true
-	q.refilled.Reset(refillTime)
 }
 
 // count adds an entry to the totals, or with a sign of -1 takes it off.
