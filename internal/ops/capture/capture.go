@@ -44,6 +44,7 @@ type Options struct {
 	// UntilCaughtUp ends Run once a heartbeat has passed production's time at the start.
 	UntilCaughtUp bool
 	// StallAfter is how long it may make no progress before it starts afresh; by default, 3 minutes.
+	// Once it is under way, a third of that is enough.
 	StallAfter time.Duration
 }
 

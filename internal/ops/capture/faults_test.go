@@ -238,10 +238,11 @@ func TestAStallIsNamedAndLeftBehind(t *testing.T) {
 	proxy := testenv.NewProxy(t, r.db.Addr())
 	r.useSource(r.db.URIVia(t, proxy.Addr()))
 	r.createBucket("b", "1")
-	c := r.start(Options{StallAfter: 3 * time.Second})
+	c := r.start(Options{StallAfter: 9 * time.Second})
 	r.awaitNow()
 	proxy.Silence()
 	r.put("b", "k")
+	c.awaitLog("no progress for 3s, waiting for")
 	c.awaitLog("waiting for MongoDB's change stream")
 	r.awaitNow()
 

@@ -33,6 +33,8 @@ type session struct {
 	identity identity
 	topics   *topics
 	producer *producer
+	// underWay is for the first progress.
+	underWay sync.Once
 
 	// tasks run until end is called, whose first cause is the session's error.
 	tasks sync.WaitGroup
@@ -148,6 +150,8 @@ func (s *session) commit(ctx context.Context, b *batch) error {
 	s.hasCommitted = true
 	if moved := s.report.committed(b, time.Since(began)); moved {
 		s.watchdog.Progressed()
+		// No search through the oplog is left to excuse a long silence.
+		s.underWay.Do(func() { s.tasks.Go(func() { s.end(s.watchdog.Watch(ctx, s.StallAfter/3)) }) })
 		s.movedAt.Store(new(time.Now()))
 		s.recovered()
 	}
