@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,12 +66,7 @@ func (r *run) readBucket(ctx context.Context, name string) (*bucket, error) {
 	return buckets[0], buckets[0].malformed()
 }
 
-func (b *bucket) malformed() error {
-	if b.source.err != nil {
-		return b.source.err
-	}
-	return b.sink.err
-}
+func (b *bucket) malformed() error { return cmp.Or(b.source.err, b.sink.err) }
 
 // side is one of the two databases.
 type side struct {

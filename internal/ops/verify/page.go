@@ -10,7 +10,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
 
@@ -41,9 +40,6 @@ type pager struct {
 // next reads a page.
 func (p *pager) next(ctx context.Context) ([]document, error) {
 	found, err := p.query(ctx)
-	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !isLostCursor(err) && !errors.Is(err, sink.ErrNoAnswer) {
-		found, err = p.query(ctx) // an election must not end a scan of hours
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +91,7 @@ func (p *pager) query(ctx context.Context) (found []byte, _ error) {
 		}
 		batch := rawdoc.Member(rawdoc.Get(reply, "cursor"), "firstBatch")
 		if batch.Type != bson.TypeArray {
-			return errors.New("the reply holds no list of documents")
+			return errors.New("the reply has no list of documents")
 		}
 		found = batch.Value
 		return nil

@@ -44,7 +44,11 @@ func despiteLostCursors(ctx context.Context, within time.Duration, call func(con
 
 // attempt runs one bounded exchange with MongoDB, which must be safe to repeat.
 func attempt(ctx context.Context, step string, call func(context.Context) error) error {
-	if err := despiteLostCursors(ctx, answerWithin, call); err != nil {
+	err := despiteLostCursors(ctx, answerWithin, call)
+	if err != nil && ctx.Err() == nil && !sink.IsRefusal(err) && !isLostCursor(err) && !errors.Is(err, sink.ErrNoAnswer) {
+		err = despiteLostCursors(ctx, answerWithin, call) // an election must not end a run of hours
+	}
+	if err != nil {
 		return &stepError{step, err}
 	}
 	return nil

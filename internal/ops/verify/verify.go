@@ -147,20 +147,22 @@ func (r *run) compareBuckets(ctx context.Context, names []string) error {
 }
 
 // compareBucket compares a bucket's record, and then its objects. It starts again if the bucket goes meanwhile.
-func (r *run) compareBucket(ctx context.Context, b *bucket) (err error) {
-	for err == nil {
-		if b, err = r.compareRecord(ctx, b); err != nil || b == nil {
-			return err
-		}
-		if err = r.compareObjects(ctx, b); err == nil {
-			r.count(&r.summary.Buckets, 1)
-			return nil
-		}
-		if errors.Is(err, errBucketGone) {
-			b, err = r.readBucket(ctx, b.name)
-		}
+func (r *run) compareBucket(ctx context.Context, b *bucket) error {
+	b, err := r.compareRecord(ctx, b)
+	if err != nil || b == nil {
+		return err
 	}
-	return err
+	switch err := r.compareObjects(ctx, b); {
+	case err == nil:
+		r.count(&r.summary.Buckets, 1)
+		return nil
+	case !errors.Is(err, errBucketGone):
+		return err
+	}
+	if b, err = r.readBucket(ctx, b.name); err != nil {
+		return err
+	}
+	return r.compareBucket(ctx, b)
 }
 
 // inTurn does work once there is room for it.

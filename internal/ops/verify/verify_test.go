@@ -100,6 +100,58 @@ func TestDocumentsTooLargeForOneReplyOrOneBatchAreAllRepaired(t *testing.T) {
 	s.expect(s.repairing(Options{}), want...)
 }
 
+func TestMoreBucketsThanAreWalkedAtOnceAreEachReadPastALargeDocument(t *testing.T) {
+	t.Parallel()
+	s := newMirror(t)
+	const buckets = walksAtOnce + 2
+	for n := range buckets {
+		name := fmt.Sprint("bucket", n)
+		s.putBucket(name, "first", "a", "c")
+		s.editSource(sample.Object{Bucket: name, Name: "b", Version: 1}, text("x-amz-meta-note", strings.Repeat("x", smallDocument)))
+	}
+	_, summary, err := s.try(t.Context(), s.repairing(Options{}))
+	if want := (Summary{Chosen: buckets + 1, Buckets: buckets + 1, Documents: 6 * buckets, Found: 4 * buckets, Repaired: 4 * buckets}); err != nil || summary != want {
+		t.Fatalf("got %#v, %v; want %#v", summary, err, want)
+	}
+	s.expect(Options{})
+}
+
+func TestAMasterIsJudgedByTheNewestVersionBehindManyFlaggedOnes(t *testing.T) {
+	t.Parallel()
+	s := newSites(t, object.V1, object.V1)
+	s.mirror(photo("a", 1))
+	set(s.sink, "photos", photo("a", 1).MasterID(), nil)
+	var flagged []bson.M
+	for n := 2; n < 200; n++ {
+		flagged = append(flagged, bson.M{"_id": photo("a", n).ID(), "value": bson.M{"deleted": true}})
+	}
+	must(s.source.DB.Collection("photos").InsertMany(t.Context(), flagged))
+	s.expect(s.repairing(Options{DeleteExtra: true}), "wrong-master a@0 repaired")
+	s.expect(Options{})
+}
+
+func TestACollectionsIDTellsOneDatabaseOnlyWhereItHasSeveralServers(t *testing.T) {
+	server := func(id identity) identity {
+		id.Topology.Process, id.database = bson.NewObjectID(), "metadata"
+		return id
+	}
+	a, b := []byte("a"), []byte("b")
+	for name, c := range map[string]struct {
+		source, sink identity
+		same         bool
+	}{
+		"two routers of one cluster": {identity{Role: "isdbgrid", metastore: a}, identity{Role: "isdbgrid", metastore: a}, true},
+		"two clusters":               {identity{Role: "isdbgrid", metastore: a}, identity{Role: "isdbgrid", metastore: b}, false},
+		"no right to see the ids":    {identity{Role: "isdbgrid"}, identity{Role: "isdbgrid"}, false},
+		"the sink's own secondary":   {identity{ReplicaSet: "rs", Secondary: true, metastore: a}, identity{ReplicaSet: "rs", metastore: a}, true},
+		"a sink made of a snapshot":  {identity{ReplicaSet: "rs", metastore: a}, identity{ReplicaSet: "rs", metastore: a}, false},
+	} {
+		if got := server(c.source).isSameDatabase(server(c.sink)); got != c.same {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestAScanOutlastsOneLostConnectionAndNamesALastingFault(t *testing.T) {
 	t.Parallel()
 	s := newSites(t, object.V0, object.V0)
