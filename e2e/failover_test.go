@@ -1,0 +1,146 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/when"
+	"mongo-processor/internal/wire"
+)
+
+const (
+	recoveryPoint    = "mongo_processor_recovery_point_timestamp_seconds"
+	recoveryExpected = "mongo_processor_recovery_point_expected"
+)
+
+func heartbeatUpTo(upTo time.Time) []byte {
+	value, _ := (&wire.Entry{Type: wire.Heartbeat, UpTo: upTo}).Append(nil)
+	return value
+}
+
+func secondsAgo(age time.Duration) time.Time { return time.Now().Add(-age).Truncate(time.Second) }
+
+func TestStatusTakesNeitherHeartbeatsNorTheirOpenTransactionForLag(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	beat := heartbeatUpTo(secondsAgo(0))
+	producer := s.topic.NewClient(t, kgo.TransactionalID(s.topic.Name))
+	transact := func(value []byte) {
+		s.check(producer.BeginTransaction())
+		s.check(producer.ProduceSync(t.Context(), &kgo.Record{Value: value}).FirstErr())
+	}
+	s.send(0, beat)
+	transact(beat)
+	wantText(t, verdictOf(s.run(0, "status", "--max-lag=0")), "Caught up, but the sink is empty, and there is no recovery point")
+	wantText(t, s.run(3, "status").Stdout(), "none: no heartbeat has been applied yet")
+
+	s.check(producer.ProduceSync(t.Context(), &kgo.Record{Value: photo("cat", 0).Put()}).FirstErr())
+	wantText(t, verdictOf(s.run(3, "status", "--max-lag=0")), "an open transaction")
+	s.check(producer.EndTransaction(t.Context(), kgo.TryCommit))
+	testenv.Eventually(t, patience, "the transaction's marker", func() bool { return s.topic.EndOffsets(t)[0] == 4 })
+	s.send(0, beat, photo("dog", 0).Put(), beat)
+	if report := s.statusReport(3); *report.LagEntries != 2 {
+		t.Errorf("two entries among heartbeats: %s", marshal(t, report))
+	}
+}
+
+func TestTheRecoveryPointIsTheOldestHeartbeatUntilAChangeIsGivenUp(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2)
+	older := secondsAgo(time.Hour)
+	worker, probes := s.startProbed()
+	s.send(0, photo("cat", 0).Put(), heartbeatUpTo(secondsAgo(0)))
+	probes.await(recoveryExpected, 1)
+	wantText(t, s.statusReport(3).NoRecoveryPoint, "partition 1 has had no heartbeat")
+	s.send(1, heartbeatUpTo(older))
+	probes.await(recoveryPoint, float64(older.Unix()))
+	wantText(t, verdictOf(s.run(3, "status")), "Not caught up: the recovery point is 1h")
+	if report := s.statusReport(0, "--max-lag=2h"); !report.RecoveryPoint.Equal(older) || int(*report.RecoveryPointSeconds/3600) != 1 {
+		t.Errorf("want %v: %s", older, marshal(t, report))
+	}
+
+	s.send(0, []byte("not JSON"))
+	s.awaitCount("__processor_parked", 1)
+	s.run(0, "parked", "discard", "--all")
+	wantText(t, s.run(3, "status", "--max-lag=2h").Stdout(), "verify --repair --delete-extra", "were discarded")
+	probes.await(recoveryPoint, 0)
+	production := testenv.MongoDB(t)
+	newSiteOn(t, production, s.topic)
+	repair := func() { s.run(0, "verify", "--source", production.URI, "--settle=0", "--repair", "--delete-extra") }
+	repair()
+	s.run(0, "status", "--max-lag=2h")
+
+	stopCleanly(t, worker)
+	s.run(0, "offsets", "set", "1=earliest", "--apply")
+	wantText(t, s.statusReport(3, "--max-lag=2h").NoRecoveryPoint, "moved back")
+	s.catchUp()
+	s.run(0, "status", "--max-lag=2h")
+	s.send(1, photo("skipped", 0).Put())
+	wantText(t, s.run(0, "offsets", "set", "latest", "--apply").Stdout(), "no recovery point")
+	s.send(1, heartbeatUpTo(secondsAgo(0)))
+	s.catchUp()
+	wantText(t, s.statusReport(3, "--max-lag=2h").NoRecoveryPoint, "skipped on partition 1")
+	repair()
+	s.run(0, "status", "--max-lag=2h")
+}
+
+func TestFailoverChangesNothingUntilTheSinkIsReady(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	production, nowhere := testenv.MongoDB(t).URI, "127.0.0.1:"+sparePort(t)
+	refused := func(why string, args ...string) {
+		t.Helper()
+		wantText(t, s.run(3, append([]string{"failover", "--apply", "--wait=0"}, args...)...).Stdout(), why, "Nothing was changed")
+	}
+	wantText(t, s.run(2, "failover").Stderr(), "--source", "--disaster")
+	wantText(t, s.run(2, "failover", "--disaster", "--source", production).Stderr(), "not both")
+	wantText(t, s.run(2, "failover", "--source", s.db.URI).Stderr(), "are both")
+	wantText(t, s.run(2, "failover", "--disaster", "--wait=soon").Stderr(), "not a duration")
+
+	s.send(0, photo("cat", 0).Put())
+	refused("1 entry to apply", "--disaster")
+	s.catchUp()
+	refused("there is no recovery point", "--source", production)
+	wantText(t, s.run(0, "failover", "--disaster").Stdout(), "Ready.", "were never sent", "Add --apply")
+
+	s.send(0, heartbeatUpTo(secondsAgo(0)), []byte("not JSON"))
+	s.catchUp()
+	refused("the recovery point has not passed", "--source", production)
+	refused("1 entry is parked", "--disaster")
+	refused("production cannot be reached", "--source", "mongodb://"+nowhere+"/metadata?serverSelectionTimeoutMS=100")
+	refused("cannot reach Kafka", "--disaster", "--brokers", nowhere)
+	if hold := s.statusReport(3).Hold; hold != nil {
+		t.Errorf("there is a hold: %+v", hold)
+	}
+}
+
+func TestAForcedFailoverNeedsNoKafkaAndOutlastsPauseAndResume(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.set(`"source": {"uri": "not a URI"}`)
+	point := secondsAgo(time.Minute)
+	_, probes := s.startProbed()
+	s.send(0, photo("cat", 0).Put(), heartbeatUpTo(point))
+	probes.await(recoveryPoint, float64(point.Unix()))
+
+	wantText(t, s.run(0, "failover", "--disaster", "--force", "--wait=0", "--apply", "--brokers=127.0.0.1:"+sparePort(t)).Stdout(),
+		"Not ready, but forced", "from "+when.Stamp(point)+" on may be lost", "Failed over at")
+	probes.await(recoveryExpected, 0)
+	s.send(0, photo("late", 0).Put())
+	first := s.statusReport(3).Failover
+	if first == nil || !first.RecoveryPoint.Equal(point) {
+		t.Fatalf("status has the failover %+v", first)
+	}
+	s.run(0, "pause", "--reason", "again")
+	wantText(t, s.run(3, "resume").Stdout(), "--force")
+	wantText(t, s.run(0, "failover", "--disaster", "--apply").Stdout(), "Already failed over at "+when.Stamp(first.At))
+	wantText(t, s.run(3, "status").Stdout(), "Failed over:    at "+when.Stamp(first.At), "this site has failed over")
+	s.wantPhotos(1)
+
+	s.run(0, "resume", "--force")
+	s.awaitCount("photos", 2)
+	probes.await(recoveryExpected, 1)
+}
