@@ -14,7 +14,7 @@ LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
 
-demo: ## Send a short story through both modes (ARGS=--keep leaves the servers up)
+demo: ## Mirror a site, undo an attack on it, and fail over (ARGS=--keep leaves the servers up)
 	@scripts/with-mongod --if-available go run ./cmd/mongo-processor demo $(ARGS)
 
 test: ## Run the tests, on real MongoDB and an embedded broker (RACE=1 adds the race detector)

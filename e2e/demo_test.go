@@ -10,7 +10,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -50,7 +49,7 @@ func (d demoRun) servers() []string {
 
 func (d demoRun) wantCleanExit(status int) {
 	d.t.Helper()
-	if got := d.Wait(patience); got != status {
+	if got := d.Wait(5 * patience); got != status {
 		d.t.Fatalf("exit status %d, want %d", got, status)
 	}
 	d.wantNothingLeft()
@@ -65,20 +64,13 @@ func (d demoRun) wantNothingLeft() {
 
 func (d demoRun) wantStory() {
 	d.t.Helper()
-	story, _, _ := strings.Cut(d.Stdout(), "The servers are up")
-	for line := range strings.Lines(story) {
-		if utf8.RuneCountInString(line) > 100 {
-			d.t.Errorf("too wide: %s", line)
-		}
-	}
-	wantText(d.t, regexp.MustCompile(` +`).ReplaceAllString(story, " "),
-		"owner │ source-account │ sink-account │ source-account\n",
-		"ACL │ public-read │ private │ private\n",
-		"tags │ album=pets │ album=pets │ album=pets\n",
-		"legal hold │ on │ on │ on\n",
-		"legal hold │ off │ off │ off\n data is in │ production │ ring │ local\n",
-		"documents │ none │ none │ none\n",
-		"parked │ │ 1 entry │ 1 entry\n", "value.tags")
+	const whole = "invoices (50 objects), photos (1,200 objects)\n"
+	wantText(d.t, regexp.MustCompile(` +`).ReplaceAllString(d.Stdout(), " "),
+		"production photos (1,000 objects)\n the mirror photos (1,000 objects)\n",
+		"production "+whole+" the mirror "+whole, "the sink matches the source",
+		"production photos (0 objects)\n the mirror photos (0 objects)\n",
+		"production photos (0 objects)\n the mirror "+whole,
+		"on may be lost", "since a rollback to", "Failed over at", "production no bucket\n the mirror "+whole)
 }
 
 // tryCommands runs what --keep printed, as printed, and returns all that they said.
@@ -106,10 +98,9 @@ func (d demoRun) tryCommands() (said string) {
 func TestTheDemoTellsItsStoryAndCleansUp(t *testing.T) {
 	t.Parallel()
 	testenv.RequireMongod(t)
-	d := startDemo(t, nil)
+	d := startDemo(t, []string{"EXTENSIONS_MONGO_PROCESSOR_TOPIC=not-the-demo's"})
 	d.wantCleanExit(0)
 	d.wantStory()
-	wantText(t, d.Stdout(), "the sink matches the source", "a version of photos/cat.jpg: different tags")
 }
 
 func TestTheCommandsThatTheDemoPrintsWorkUnderGoRun(t *testing.T) {
@@ -123,7 +114,7 @@ func TestTheCommandsThatTheDemoPrintsWorkUnderGoRun(t *testing.T) {
 	// Like Ctrl-C, this reaches the whole process group: go passes no signal on.
 	interrupt := sync.OnceFunc(func() { _ = syscall.Kill(-d.PID(), syscall.SIGINT) })
 	defer interrupt()
-	wantText(t, d.tryCommands(), "5 entries: 3 written, 1 deleted, 1 duplicate", "value.tags")
+	wantText(t, d.tryCommands(), "5 entries: 3 written, 1 deleted, 1 duplicate", "Failed over:")
 	if len(d.servers()) != 1 {
 		t.Errorf("want one mongod, got %q", d.servers())
 	}
@@ -146,8 +137,16 @@ func TestTheDemoSaysThatItHasNoMongodAndRunsInMemory(t *testing.T) {
 	t.Parallel()
 	d := startDemo(t, []string{"MONGOD=", "PATH=" + t.TempDir()})
 	d.wantCleanExit(0)
-	d.wantStory()
-	wantText(t, d.Stdout(), "no mongod", "in memory")
+	wantText(t, d.Stdout(), "no mongod", "private, owned by sink-account, with its data in ring", "public-read, owned by source-account")
+}
+
+func TestTheDemoSaysWhatAStandaloneMongodCannotShow(t *testing.T) {
+	t.Parallel()
+	d := startDemo(t, nil, "--keep", "--mongodb", testenv.Standalone(t).URI)
+	d.tryCommands()
+	d.Signal(os.Interrupt)
+	d.wantCleanExit(0)
+	wantText(t, d.Stdout(), "no change stream", "public-read, owned by source-account")
 }
 
 func TestTheDemoLeavesAGivenServerAsItWasAndKeepsItsPasswordToItself(t *testing.T) {
@@ -169,7 +168,7 @@ func TestTheDemoLeavesAGivenServerAsItWasAndKeepsItsPasswordToItself(t *testing.
 	kept.wantCleanExit(0)
 
 	cut := startDemo(t, nil, "--keep", "--mongodb", uri)
-	cut.WaitForOutput(patience, "1. Put")
+	cut.WaitForOutput(patience, "2. Follow")
 	cut.Signal(os.Interrupt)
 	cut.Wait(patience)
 

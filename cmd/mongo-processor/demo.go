@@ -17,11 +17,13 @@ func newDemoCommand(a *app) *cobra.Command {
 	var keep bool
 	command := &cobra.Command{
 		Use:   "demo",
-		Short: "Send a short story through both modes, and show what each stores",
-		Long: `Start an embedded Kafka broker and a temporary MongoDB, send a short story through
-both modes, and print what each stored. All of it is removed at the end, or on Ctrl-C.
+		Short: "Mirror a small site, undo an attack on it, and fail over",
+		Long: `Start an embedded Kafka broker and a temporary MongoDB, and run the real commands on them:
+mirror a small site, undo an attack on it, and fail over. All of it is removed at the end,
+or on Ctrl-C.
 
-It runs the mongod in $MONGOD or on the PATH; with none, the sinks are held in memory.
+It runs the mongod in $MONGOD or on the PATH. Without a replica set, it shows only what
+each mode makes of one entry, in memory.
 With --mongodb it uses that server, in scratch databases that it drops afterwards; the
 URI's own database is never touched. The configuration file plays no part.`,
 		Example: `  mongo-processor demo

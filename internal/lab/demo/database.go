@@ -9,134 +9,110 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/lab/sample"
-	"mongo-processor/internal/store/parked"
+	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/internal/worker"
-	"mongo-processor/mode"
+	"mongo-processor/internal/terminal"
 	"mongo-processor/object"
-	"mongo-processor/processor"
 )
 
-// answerWithin bounds each wait for MongoDB. A worker alone would outlast any outage.
+// answerWithin bounds each wait for MongoDB.
 const answerWithin = 30 * time.Second
 
-// databases are the demo's own: one for each mode, and the one that dr mirrors.
-type databases struct{ ingestion, dr, production *database }
-
-// database is a site on MongoDB, fed by the real worker.
+// database is one site's.
 type database struct {
-	cfg  *config.Config
-	sink *sink.Sink
+	*sink.Sink
+	settings config.MongoDB
 }
 
-func (d *demo) makeDatabases(ctx context.Context, server config.MongoDB) (all *databases, err error) {
-	prefix := "demo-"
-	if !d.ownsServer {
+func (d *demo) makeDatabases(ctx context.Context, server config.MongoDB, ownsServer bool) (err error) {
+	prefix := ""
+	if !ownsServer {
 		prefix = "mongo-processor-demo-" + strings.ToLower(rand.Text()[:10]) + "-"
 	}
-	open := func(name string) (db *database) {
-		if err == nil {
-			cfg := config.Default()
-			cfg.Mode, cfg.Topic, cfg.GroupID, cfg.Kafka.Hosts, cfg.Locations = name, topic, "demo-"+name, d.brokers, sample.Locations()
-			cfg.MongoDB, cfg.HistoryRetention = server, historyRetention
-			cfg.MongoDB.Database = prefix + name
-			db, err = d.makeDatabase(ctx, cfg)
+	open := func(name string) (_ *database, err error) {
+		db := &database{settings: server}
+		db.settings.Database = prefix + name
+		if db.Sink, err = sink.Connect(ctx, db.settings, "mongo-processor demo"); err != nil {
+			return nil, err
 		}
-		return db
+		d.undo = append(d.undo, func() error {
+			defer db.Close()
+			if ownsServer {
+				return nil
+			}
+			return db.do(context.Background(), "drop the scratch database "+db.DB.Name(), db.DropScratch)
+		})
+		return db, nil
 	}
-	all = &databases{ingestion: open(mode.NameIngestion), dr: open(mode.NameDR), production: open("production")}
+	if d.production, err = open("production"); err == nil {
+		d.mirror, err = open("mirror")
+	}
 	if errors.Is(err, sink.ErrRefused) {
 		err = fmt.Errorf("%w; the demo makes new databases, so the user needs readWriteAnyDatabase", err)
 	}
-	return all, err
+	return err
 }
 
-func (d *demo) makeDatabase(ctx context.Context, cfg *config.Config) (*database, error) {
-	s, err := sink.Connect(ctx, cfg.MongoDB, "mongo-processor demo")
-	if err != nil {
-		return nil, err
-	}
-	db := &database{cfg: cfg, sink: s}
-	d.undo = append(d.undo, func() error {
-		defer s.Close()
-		if d.ownsServer {
-			return nil
-		}
-		return db.drop()
-	})
-	if s.Standalone {
-		cfg.HistoryRetention = 0 // it needs transactions
-	}
-	return db, db.write(ctx, "add the bucket", func(ctx context.Context) error {
-		_, err := s.DB.Collection(sink.Metastore).InsertOne(ctx, sample.Bucket(bucket, object.V1))
-		return err
-	})
-}
-
-// write is not cut short by an interrupt, since it could then land after the drop.
-func (db *database) write(ctx context.Context, what string, call func(context.Context) error) error {
+// do is not cut short by an interrupt, since a write could then land after the drop.
+func (db *database) do(ctx context.Context, what string, call func(context.Context) error) error {
 	if err := sink.Within(context.WithoutCancel(ctx), answerWithin, call); err != nil {
 		return fmt.Errorf("%s: %s", what, sink.Cause(err))
 	}
 	return ctx.Err()
 }
 
-func (db *database) drop() error {
-	return db.write(context.Background(), "drop the scratch database "+db.sink.DB.Name(), db.sink.DropScratch)
-}
-
-// catchUp lets the worker finish after an interrupt, for the same reason as write.
-func (db *database) catchUp(ctx context.Context) error {
-	w, err := worker.New(worker.Options{Config: db.cfg, UntilCaughtUp: true})
-	if err != nil {
-		return err
-	}
-	return db.write(ctx, "run the "+db.cfg.Mode+" worker", func(ctx context.Context) error {
-		return errors.Join(w.Run(ctx), ctx.Err())
-	})
-}
-
-func (db *database) documents(ctx context.Context) (documents []processor.Document, _ error) {
-	err := sink.Within(ctx, answerWithin, func(ctx context.Context) error {
-		stored, err := sink.All[bson.Raw](ctx, db.sink.DB.Collection(bucket), bson.D{}, options.Find().SetSort(bson.D{{Key: "_id", Value: 1}}))
-		for _, raw := range stored {
-			document, err := sink.ParseDocument(raw)
+// upload adds objects to a bucket, which it creates if need be.
+func (db *database) upload(ctx context.Context, bucket, stem string, count int) error {
+	return db.do(ctx, "upload to "+bucket, func(ctx context.Context) error {
+		if _, err := db.DB.Collection(sink.Metastore).InsertOne(ctx, sample.Bucket(bucket, object.V1)); err != nil && !mongo.IsDuplicateKeyError(err) {
+			return err
+		}
+		documents := make([]bson.D, count)
+		for i := range documents {
+			o := sample.Object{Bucket: bucket, Name: fmt.Sprintf("%s-%04d", stem, i+1)}
+			value, err := rawdoc.FromJSON(o.Metadata())
 			if err != nil {
 				return err
 			}
-			documents = append(documents, document)
+			documents[i] = bson.D{{Key: "_id", Value: o.MasterID()}, {Key: "value", Value: bson.Raw(value)}}
+		}
+		_, err := db.DB.Collection(bucket).InsertMany(ctx, documents)
+		return err
+	})
+}
+
+// destroy empties one bucket, and deletes another.
+func (db *database) destroy(ctx context.Context, emptied, deleted string) error {
+	return db.do(ctx, "play the attack", func(ctx context.Context) error {
+		_, first := db.DB.Collection(emptied).DeleteMany(ctx, bson.D{})
+		second := db.DB.Collection(deleted).Drop(ctx)
+		_, third := db.DB.Collection(sink.Metastore).DeleteOne(ctx, sink.ByID(deleted))
+		return errors.Join(first, second, third)
+	})
+}
+
+// contents names each bucket, with the number of its objects.
+func (db *database) contents(ctx context.Context) (string, error) {
+	var buckets []string
+	err := db.do(ctx, "count the objects", func(ctx context.Context) error {
+		records, err := sink.All[bson.Raw](ctx, db.DB.Collection(sink.Metastore), bson.D{}, options.Find().SetSort(bson.M{"_id": 1}))
+		for _, record := range records {
+			name := rawdoc.Text(rawdoc.Get(record, "_id"))
+			count, err := db.DB.Collection(name).CountDocuments(ctx, bson.D{})
+			if err != nil {
+				return err
+			}
+			buckets = append(buckets, fmt.Sprintf("%s (%s)", name, terminal.Plural(count, "object", "objects")))
 		}
 		return err
 	})
-	if err != nil {
-		return nil, fmt.Errorf("read the sink back: %w", err)
+	if buckets == nil {
+		return "no bucket", err
 	}
-	return documents, nil
-}
-
-func (db *database) parked(ctx context.Context) (entries []*parked.Entry, err error) {
-	err = sink.Within(ctx, answerWithin, func(ctx context.Context) error {
-		entries, err = parked.NewStore(db.sink).Find(ctx, parked.Filter{}, parked.Summary)
-		return err
-	})
-	return entries, err
-}
-
-func (db *database) put(ctx context.Context, document processor.Document) error {
-	return db.write(ctx, "write a document", func(ctx context.Context) error {
-		_, err := db.sink.DB.Collection(bucket).ReplaceOne(ctx, bson.D{{Key: "_id", Value: document.ID}},
-			bson.D{{Key: "value", Value: document.Value.BSON()}}, options.Replace().SetUpsert(true))
-		return err
-	})
-}
-
-func (db *database) empty(ctx context.Context) error {
-	return db.write(ctx, "empty the bucket", func(ctx context.Context) error {
-		_, err := db.sink.DB.Collection(bucket).DeleteMany(ctx, bson.D{})
-		return err
-	})
+	return strings.Join(buckets, ", "), err
 }

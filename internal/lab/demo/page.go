@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -14,17 +15,17 @@ const (
 	pageWidth   = 96
 	indent      = "   "
 	labelWidth  = 12
-	columnWidth = 27
+	quotedLines = 16
 )
 
 // style is an ANSI graphic rendition.
 type style string
 
 const (
-	plain     style = ""
-	bold      style = "1"
-	faint     style = "2"
-	different style = "1;36"
+	plain style = ""
+	bold  style = "1"
+	faint style = "2"
+	typed style = "1;36"
 )
 
 // page lays the story out. Colour only adds to what the text says.
@@ -70,40 +71,22 @@ func (p *page) step(name, text string) {
 	p.hang(p.styled(bold, head)+padding(head, len(indent)+labelWidth), indent+padding("", labelWidth), text)
 }
 
+func (p *page) prompt(line string) { fmt.Fprintln(p.out, indent+p.styled(typed, "$ "+line)) }
+
 // command prints a line to copy, and so never wraps it.
 func (p *page) command(about, line string) {
 	fmt.Fprintf(p.out, "%s%s\n%s%s\n", indent, p.styled(faint, "# "+about), indent, terminal.Message(line))
 }
 
-type cell struct {
-	text  string
-	style style
-}
-
-// row prints a label and a cell for each column, wrapping those that are too wide.
-func (p *page) row(label string, cells ...cell) {
-	wrapped, height := make([][]string, len(cells)), 0
-	for i, c := range cells {
-		wrapped[i] = wrap(c.text, columnWidth-2)
-		height = max(height, len(wrapped[i]))
+// quote prints what a command said, without the middle of a long list.
+func (p *page) quote(output string) {
+	lines := strings.Split(strings.TrimRight(output, "\n"), "\n")
+	if len(lines) > quotedLines {
+		lines = slices.Concat(lines[:quotedLines/2], []string{"…"}, lines[len(lines)-quotedLines/2+1:])
 	}
-	for n := range height {
-		line := indent + label + padding(label, labelWidth)
-		for i, c := range cells {
-			text := ""
-			if n < len(wrapped[i]) {
-				text = wrapped[i][n]
-			}
-			line += p.styled(faint, "│ ") + p.styled(c.style, text) + padding(text, columnWidth-2)
-		}
-		fmt.Fprintln(p.out, strings.TrimRight(line, " "))
-		label = ""
+	for _, line := range lines {
+		fmt.Fprintln(p.out, indent+p.styled(faint, "│ ")+line)
 	}
-}
-
-// wideRow is a row of one cell, across all the columns.
-func (p *page) wideRow(label, text string) {
-	fmt.Fprintln(p.out, indent+label+padding(label, labelWidth)+p.styled(faint, "│ ")+terminal.Message(text))
 }
 
 func padding(text string, width int) string {

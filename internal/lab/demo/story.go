@@ -1,30 +1,28 @@
 package demo
 
 import (
-	"bytes"
 	"context"
-	"fmt"
+	"time"
 
-	"mongo-processor/internal/lab/sample"
-	"mongo-processor/internal/rawdoc"
-	"mongo-processor/object"
-	"mongo-processor/processor"
+	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/when"
 )
 
-// cat is the object that the story follows, as first uploaded.
-var cat = sample.Object{Bucket: bucket, Name: "cat.jpg", Version: 1}
+const (
+	photos   = "photos"
+	invoices = "invoices"
+)
 
-// catWith is cat once it is tagged.
-func catWith(legalHold bool) sample.Object {
-	o := cat
-	o.Tags, o.LegalHold = map[string]string{"album": "pets"}, legalHold
-	return o
+// story is what one step leaves to the next.
+type story struct {
+	*demo
+	capture      *command
+	beforeAttack time.Time
 }
 
 func (d *demo) tell(ctx context.Context) error {
-	d.page.fact("ingestion", "imports another S3 system's objects, and makes them this site's own")
-	d.page.fact("dr", "mirrors a production site for disaster recovery, accounts included")
-	for _, step := range []func(context.Context) error{d.put, d.tag, d.hold, d.localize, d.release, d.verify, d.delete, d.badEntry} {
+	s := &story{demo: d}
+	for _, step := range []func(context.Context) error{s.copy, s.follow, s.attack, s.undoAttack, s.disaster} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -32,108 +30,91 @@ func (d *demo) tell(ctx context.Context) error {
 	return nil
 }
 
-// setSource makes the documents all that the source's bucket holds.
-func (d *demo) setSource(ctx context.Context, documents ...processor.Document) error {
-	if d.source = documents; d.databases == nil {
-		return nil
-	}
-	if err := d.databases.production.empty(ctx); err != nil {
-		return err
-	}
-	for _, document := range documents {
-		if err := d.databases.production.put(ctx, document); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// upload changes the object at the source, which sends its entry.
-func (d *demo) upload(ctx context.Context, o sample.Object, shown ...aspect) error {
-	raw, err := rawdoc.FromJSON(o.Metadata())
-	if err != nil {
-		return fmt.Errorf("make the source's document: %w", err)
-	}
-	metadata, err := object.NewMetadata(raw)
+// compare prints what each site holds.
+func (s *story) compare(ctx context.Context) error {
+	production, err := s.production.contents(ctx)
 	if err != nil {
 		return err
 	}
-	if err := d.setSource(ctx, processor.Document{ID: o.MasterID(), Value: metadata}, processor.Document{ID: o.ID(), Value: metadata}); err != nil {
-		return err
-	}
-	if err := d.send(ctx, o.Key(), o.Put()); err != nil {
-		return err
-	}
-	return d.compare(ctx, shown...)
-}
-
-func (d *demo) put(ctx context.Context) error {
-	d.page.step("Put", `A client uploads photos/cat.jpg. Ingestion gives it the sink bucket's owner and location ("ring"); dr keeps the source's. Neither carries the ACL.`)
-	return d.upload(ctx, cat, stored, owner, place, acl)
-}
-
-func (d *demo) tag(ctx context.Context) error {
-	d.page.step("Tag", "The client tags it.")
-	return d.upload(ctx, catWith(false), tags)
-}
-
-func (d *demo) hold(ctx context.Context) error {
-	d.page.step("Hold", "A legal hold is placed on it.")
-	return d.upload(ctx, catWith(true), hold)
-}
-
-// localize plays Zenko's copy engine, which writes to the sink and sends no entry.
-func (d *demo) localize(ctx context.Context) error {
-	d.page.step("Localize", "At the dr site, Zenko's copy engine (played by the demo) fetches the data, and points the stored object at the local copy.")
-	copied := cat
-	copied.Location = sample.Local
-	local, err := rawdoc.FromJSON(copied.Metadata())
-	if err != nil {
-		return fmt.Errorf("make the local placement: %w", err)
-	}
-	err = d.edit(ctx, object.Field{Name: "dataStoreName", Value: rawdoc.Get(local, "dataStoreName")},
-		object.Field{Name: "location", Value: rawdoc.Get(local, "location")})
-	if err != nil {
-		return err
-	}
-	return d.compare(ctx, place)
-}
-
-// edit changes the object's documents in dr's sink, behind the worker's back.
-func (d *demo) edit(ctx context.Context, fields ...object.Field) error {
-	documents, err := d.dr.documents(ctx)
-	for _, document := range documents {
-		if err := d.dr.put(ctx, processor.Document{ID: document.ID, Value: document.Value.With(fields...)}); err != nil {
-			return err
-		}
+	mirror, err := s.mirror.contents(ctx)
+	if err == nil {
+		s.page.fact("production", production)
+		s.page.fact("the mirror", mirror)
 	}
 	return err
 }
 
-func (d *demo) release(ctx context.Context) error {
-	d.page.step("Release", "The hold is lifted. That entry still says that the data is in production, and must not undo the localization.")
-	return d.upload(ctx, catWith(false), hold, place)
+// catchUp compares once the recovery point has passed the present, which is what a failover's drill waits for.
+func (s *story) catchUp(ctx context.Context) error {
+	if _, err := s.run(ctx, "failover --wait 90s"); err != nil {
+		return err
+	}
+	return s.compare(ctx)
 }
 
-func (d *demo) delete(ctx context.Context) error {
-	d.page.step("Delete", "The client deletes the version.")
-	if err := d.setSource(ctx); err != nil {
+func (s *story) copy(ctx context.Context) (err error) {
+	s.page.step("Copy", "Production has a bucket, and the mirror nothing. Capture sends a first copy to Kafka, and a worker applies it.")
+	if err := s.production.upload(ctx, photos, "holiday", 1000); err != nil {
 		return err
 	}
-	if err := d.send(ctx, cat.Key(), cat.Delete()); err != nil {
+	if s.capture, err = s.serve("capture"); err != nil {
 		return err
 	}
-	return d.compare(ctx, stored)
+	if _, err := s.serve("run"); err != nil {
+		return err
+	}
+	return s.catchUp(ctx)
 }
 
-func (d *demo) badEntry(ctx context.Context) error {
-	d.page.step("Bad entry", "A put arrives whose tags are not an object. It is parked with its cause: nothing is lost, and nothing waits behind it.")
-	dog := sample.Object{Bucket: bucket, Name: "dog.jpg", Version: 1}
-	if err := d.send(ctx, dog.Key(), bytes.Replace(dog.Put(), []byte(`"tags":{}`), []byte(`"tags":"pets"`), 1)); err != nil {
+func (s *story) follow(ctx context.Context) error {
+	s.page.step("Follow", "Clients upload more, and make a second bucket. The mirror follows, and has every field as production has it.")
+	if err := s.production.upload(ctx, photos, "wedding", 200); err != nil {
 		return err
 	}
-	if err := d.compare(ctx, stored); err != nil {
+	if err := s.production.upload(ctx, invoices, "march", 50); err != nil {
 		return err
 	}
-	return d.compareParked(ctx)
+	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	s.beforeAttack = time.Now().Truncate(time.Second).Add(time.Second)
+	return s.show(ctx, "verify")
+}
+
+func (s *story) attack(ctx context.Context) error {
+	s.page.step("Attack", "Someone gets into production's database, empties one bucket and deletes the other. The mirror follows that too, but keeps a history.")
+	// The time to go back to is typed in whole seconds.
+	if err := batch.Sleep(ctx, time.Until(s.beforeAttack)); err != nil {
+		return err
+	}
+	if err := s.production.destroy(ctx, photos, invoices); err != nil {
+		return err
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	return s.show(ctx, "history")
+}
+
+func (s *story) undoAttack(ctx context.Context) error {
+	s.page.step("Undo", "The operator pauses the mirror, and takes it back to just before the attack.")
+	if err := s.show(ctx, "pause", "rollback --all-buckets --to "+when.Stamp(s.beforeAttack)+" --apply"); err != nil {
+		return err
+	}
+	return s.compare(ctx)
+}
+
+func (s *story) disaster(ctx context.Context) error {
+	s.page.step("Fail over", "Capture is killed, production takes three last uploads, and then it is gone. The mirror becomes the live site, and says what it may lack.")
+	s.capture.Kill()
+	if err := s.production.upload(ctx, photos, "unsent", 3); err != nil {
+		return err
+	}
+	if err := s.production.do(ctx, "drop production's database", s.production.DropScratch); err != nil {
+		return err
+	}
+	if err := s.show(ctx, "failover --disaster --apply"); err != nil {
+		return err
+	}
+	return s.compare(ctx)
 }
