@@ -28,9 +28,11 @@ func (w *Worker) watchRecoveryPoint(ctx context.Context) {
 		if batch.Sleep(ctx, recoveryPoll) != nil {
 			return
 		}
-		if expected {
-			topic, _ := kafka.Topic(ctx, w.admin, w.cfg.Topic)
-			partitions = max(partitions, len(topic.Partitions))
+		if !expected {
+			continue
+		}
+		if topic, err := kafka.Topic(ctx, w.admin, w.cfg.Topic); err == nil {
+			partitions = len(topic.Partitions)
 		}
 	}
 }

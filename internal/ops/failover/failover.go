@@ -40,6 +40,9 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 		return err
 	}
 	defer site.Close()
+	if err := site.Sink.RequireTransactions("failover --apply", "to stop a batch that is under way"); err != nil && request.Apply {
+		return err
+	}
 	hold, err := site.Sink.Hold(ctx)
 	if err != nil {
 		return err
@@ -132,9 +135,6 @@ func (c *checklist) await(ctx context.Context, site *job.Site, wait time.Duratio
 // short leaves one that is safe, and is made exact once the workers are fenced.
 func promote(ctx context.Context, site *job.Site, report *status.Report) (*sink.Failover, error) {
 	s, record := site.Sink, &sink.Failover{Recovery: report.Recovery}
-	if err := s.RequireTransactions("failover --apply", "to stop a batch that is under way"); err != nil {
-		return nil, err
-	}
 	tick := func(ctx context.Context) (err error) {
 		record.At, err = s.Tick(ctx)
 		return err
