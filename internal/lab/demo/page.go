@@ -15,7 +15,7 @@ const (
 	pageWidth   = 96
 	indent      = "   "
 	labelWidth  = 12
-	quotedLines = 16
+	quotedLines = 30
 )
 
 // style is an ANSI graphic rendition.
@@ -82,7 +82,7 @@ func (p *page) command(about, line string) {
 func (p *page) quote(output string) {
 	lines := strings.Split(strings.TrimRight(output, "\n"), "\n")
 	if len(lines) > quotedLines {
-		lines = slices.Concat(lines[:quotedLines/2], []string{"…"}, lines[len(lines)-quotedLines/2+1:])
+		lines = slices.Concat(lines[:quotedLines/4], []string{"…"}, lines[len(lines)-quotedLines/4:])
 	}
 	for _, line := range lines {
 		fmt.Fprintln(p.out, indent+p.styled(faint, "│ ")+line)

@@ -23,14 +23,10 @@ func orNil(instant time.Time) *time.Time {
 
 // DescribeRecovery completes "Recovery point: …".
 func DescribeRecovery(recovery sink.Recovery, now time.Time) string {
-	switch {
-	case recovery.NeedsRepair():
-		return "none until a whole \"verify --repair --delete-extra\" ends clean: " + recovery.Missing
-	case recovery.Point.IsZero():
+	if recovery.Point.IsZero() {
 		return "none: " + recovery.Missing
-	default:
-		return when.Format(recovery.Point, now)
 	}
+	return when.Format(recovery.Point, now)
 }
 
 // staleRecovery says what is wrong with the recovery point, if one is expected and it is missing or older than limit.

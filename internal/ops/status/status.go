@@ -58,6 +58,10 @@ func Read(ctx context.Context, client *kgo.Client, s *sink.Sink, groupID, topic 
 	} else if !errors.Is(err, history.ErrOff) {
 		return nil, err
 	}
+	// After a failover, a repair would undo what clients have written here.
+	if r.Recovery.NeedsRepair() && r.Failover == nil {
+		r.notef(`if production is as it should be, a whole "verify --repair --delete-extra" brings the recovery point back`)
+	}
 	r.conclude(maxLag)
 	return r, nil
 }
