@@ -115,8 +115,8 @@ func TestTheCommandsThatTheDemoPrintsWorkUnderGoRun(t *testing.T) {
 	interrupt := sync.OnceFunc(func() { _ = syscall.Kill(-d.PID(), syscall.SIGINT) })
 	defer interrupt()
 	wantText(t, d.tryCommands(), "5 entries: 3 written, 1 deleted, 1 duplicate", "Failed over:")
-	if len(d.servers()) != 1 {
-		t.Errorf("want one mongod, got %q", d.servers())
+	if len(d.servers()) != 2 {
+		t.Errorf("want one mongod and one worker, got %q", d.servers())
 	}
 	interrupt()
 	d.Wait(patience)
