@@ -69,7 +69,7 @@ func TestAFirstCopyUnderWritesResumesAndVouchesOnlyOnceItIsWhole(t *testing.T) {
 	stopChurn()
 	r.awaitNow()
 
-	r.wantBucket("b")
+	r.wantBucket()
 	copied := 0
 	for _, s := range r.records() {
 		if s.Type == wire.Put && string(s.Value) == `{"note":""}` {
@@ -127,7 +127,7 @@ func TestEveryWriteBeforeAHeartbeatsTimePrecedesIt(t *testing.T) {
 			upTo[s.partition] = s.UpTo
 		}
 	}
-	r.wantBucket("b")
+	r.wantBucket()
 }
 
 func TestASecondCaptureTakesOverAndARefusedOneDoesNot(t *testing.T) {
@@ -229,7 +229,7 @@ func TestAnElectionCostsNoEntry(t *testing.T) {
 	r.awaitNow()
 	stopChurn()
 	r.awaitNow()
-	r.wantBucket("b")
+	r.wantBucket()
 }
 
 func TestAStallIsNamedAndLeftBehind(t *testing.T) {
@@ -277,7 +277,7 @@ func TestAddedPartitionsGetHeartbeatsAndNoObjectMoves(t *testing.T) {
 		}
 		homes[name] = s.partition
 	}
-	r.wantBucket("b")
+	r.wantBucket()
 
 	r.catchUp(Options{Restart: true})
 	if !slices.ContainsFunc(r.entries(), func(s sent) bool { return s.partition >= 2 }) {

@@ -78,7 +78,7 @@ func TestALostOplogIsNeverSkipped(t *testing.T) {
 	r.start(Options{}).wantError(append(remedy, "oplog no longer reaches back")...)
 	r.start(Options{Since: began, Restart: true}).wantError("--since cannot start there")
 	r.catchUp(Options{Restart: true})
-	r.wantBucket("b")
+	r.wantBucket()
 }
 
 func TestASourceThatIsRebuiltAtItsAddressIsNoticed(t *testing.T) {
@@ -176,7 +176,7 @@ func TestTheReadRoleIsNeededAndEnough(t *testing.T) {
 	if c := r.catchUp(Options{}); strings.Contains(c.exposition(), "oplog_left_seconds") {
 		t.Error("the oplog's reach is given, though it cannot be read")
 	}
-	r.wantBucket("b")
+	r.wantBucket()
 }
 
 func TestAShardedSourceIsCopiedFollowedAndResumed(t *testing.T) {
@@ -192,7 +192,7 @@ func TestAShardedSourceIsCopiedFollowedAndResumed(t *testing.T) {
 		r.did(r.in("b").DeleteOne(t.Context(), withID(ids[2*round+1])))
 		r.put("b", fmt.Sprint("new", round))
 		r.catchUp(Options{})
-		r.wantBucket("b")
+		r.wantBucket()
 	}
 }
 

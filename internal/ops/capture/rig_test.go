@@ -111,10 +111,10 @@ func (r *rig) createBucket(name, uid string) {
 	r.did(r.in(sink.Metastore).InsertOne(r.t.Context(), fromJSON(r.t, fmt.Sprintf(`{"_id": %q, "vFormat": "v0", "value": {"uid": %q}}`, name, uid))))
 }
 
-// deleteBucket makes Arsenal's three writes.
-func (r *rig) deleteBucket(name, uid string) {
+// deleteBucket makes Arsenal's three writes, to incarnation 1.
+func (r *rig) deleteBucket(name string) {
 	r.t.Helper()
-	r.set(sink.Metastore, name, fmt.Sprintf(`{"value": {"uid": %q, "deleted": true}}`, uid))
+	r.set(sink.Metastore, name, `{"value": {"uid": "1", "deleted": true}}`)
 	r.check(r.in(name).Drop(r.t.Context()))
 	r.did(r.in(sink.Metastore).DeleteOne(r.t.Context(), withID(name)))
 }
@@ -266,10 +266,11 @@ func (r *rig) wantEntries(want ...string) {
 	}
 }
 
-// wantBucket fails unless the entries, applied in order, leave just what the bucket
+// wantBucket fails unless the entries, applied in order, leave just what bucket b
 // holds, byte for byte. It must hold no master that is a copy.
-func (r *rig) wantBucket(name string) {
+func (r *rig) wantBucket() {
 	r.t.Helper()
+	const name = "b"
 	applied := map[string]json.RawMessage{}
 	for _, s := range r.entries() {
 		if s.Bucket == name && s.Type == wire.Put {

@@ -48,11 +48,12 @@ type hello struct {
 func connectSource(ctx context.Context, cfg config.MongoDB, w *watchdog.Watchdog) (*source, error) {
 	defer w.Await("a connection to MongoDB")()
 	connection, err := sink.Connect(ctx, cfg, appName)
-	if errors.Is(err, sink.ErrRefused) {
+	switch {
+	case errors.Is(err, sink.ErrRefused):
 		return nil, refusal{errors.New("the source: " + strings.Replace(err.Error(), "readWrite role", "read role", 1))}
-	} else if errors.Is(err, sink.ErrTooOld) {
+	case errors.Is(err, sink.ErrTooOld):
 		return nil, stopf("the source: %w", err)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("the source: %w; check the hosts in its URI, if it is up", err)
 	}
 	client := connection.DB.Client()
