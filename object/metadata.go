@@ -80,26 +80,32 @@ type Field = rawdoc.Field
 
 // With returns a copy of m in which the given fields are set or removed.
 func (m *Metadata) With(fields ...Field) *Metadata {
-	edited := &Metadata{}
+	edited := *m
 	doc := rawdoc.Open(len(m.raw) + rawdoc.Size(fields))
 	pending := append(make([]Field, 0, 16), fields...)
+	// The fields between two that change are copied in one piece, from kept to at.
+	kept, at := 4, 4
 	for name, value := range rawdoc.Fields(m.raw) {
+		next := at + len(name) + 2 + len(value.Value)
 		for i := range pending {
 			if pending[i].Name == string(name) {
-				value = pending[i].Value
+				doc, kept = rawdoc.Append(append(doc, m.raw[kept:at]...), name, pending[i].Value), next
+				edited.note(name, pending[i].Value)
 				pending = slices.Delete(pending, i, i+1)
 				break
 			}
 		}
-		doc = rawdoc.Append(doc, name, value)
-		edited.note(name, value)
+		at = next
+	}
+	if at > kept {
+		doc = append(doc, m.raw[kept:at]...)
 	}
 	for _, field := range pending {
 		doc = rawdoc.Append(doc, field.Name, field.Value)
 		edited.note([]byte(field.Name), field.Value)
 	}
 	edited.raw = rawdoc.Close(doc)
-	return edited
+	return &edited
 }
 
 // SameContent reports whether two documents stand for the same upload. It tells

@@ -74,6 +74,11 @@ type Store interface {
 	Read(ctx context.Context, bucket string, spans []*Span) error
 }
 
+// manyReader is a Store that reads several buckets in fewer round trips than one each.
+type manyReader interface {
+	ReadMany(ctx context.Context, spans map[string][]*Span) error
+}
+
 // Span asks for the documents whose _id lies from From to To, both included.
 type Span struct {
 	From, To string
@@ -124,6 +129,7 @@ func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]R
 	if err != nil {
 		return nil, fmt.Errorf("read the bucket records: %w", err)
 	}
+	var views []*view
 	for _, record := range records {
 		name, _ := record.Lookup("_id").StringValueOK()
 		indexes := byBucket[name]
@@ -131,12 +137,17 @@ func (p *Processor) Process(ctx context.Context, store Store, steps []Step) ([]R
 		bucket, err := object.ParseBucket(record)
 		if err != nil {
 			run.park(indexes, fmt.Errorf("bucket %q has a record that cannot be used: %w", name, err))
-		} else if err := run.bucket(ctx, store, bucket, indexes); err != nil {
-			return nil, fmt.Errorf("read bucket %q: %w", name, err)
+		} else {
+			views = run.appendViews(views, bucket, indexes)
 		}
 	}
 	for name, indexes := range byBucket {
 		run.park(indexes, fmt.Errorf("bucket %q %w", name, ErrNoBucket))
+	}
+	for ; len(views) > 0; views = slices.DeleteFunc(views, run.tryObject) {
+		if err := read(ctx, store, views); err != nil {
+			return nil, err
+		}
 	}
 	return run.results, nil
 }
@@ -168,9 +179,8 @@ func (p *pass) park(indexes []int, err error) {
 	}
 }
 
-// bucket runs one bucket's steps, object by object, since no step looks beyond its own.
-func (p *pass) bucket(ctx context.Context, store Store, bucket *object.Bucket, indexes []int) error {
-	var pending []*view
+// appendViews groups one bucket's steps by object, since no step looks beyond its own.
+func (p *pass) appendViews(pending []*view, bucket *object.Bucket, indexes []int) []*view {
 	byName := make(map[string]*view, len(indexes))
 	for _, i := range indexes {
 		if !p.Reaches(p.steps[i], bucket) {
@@ -186,15 +196,22 @@ func (p *pass) bucket(ctx context.Context, store Store, bucket *object.Bucket, i
 		v.steps = append(v.steps, i)
 		p.foresee(v, &p.steps[i])
 	}
-	for len(pending) > 0 {
-		spans := make([]*Span, 0, 2*len(pending))
-		for _, v := range pending {
-			spans = append(spans, v.ask()...)
+	return pending
+}
+
+// read fetches what each view asks for next.
+func read(ctx context.Context, store Store, views []*view) error {
+	spans := map[string][]*Span{}
+	for _, v := range views {
+		spans[v.bucket.Name] = append(spans[v.bucket.Name], v.ask()...)
+	}
+	if many, ok := store.(manyReader); ok {
+		return many.ReadMany(ctx, spans)
+	}
+	for _, bucket := range slices.Sorted(maps.Keys(spans)) {
+		if err := store.Read(ctx, bucket, spans[bucket]); err != nil {
+			return fmt.Errorf("read bucket %q: %w", bucket, err)
 		}
-		if err := store.Read(ctx, bucket.Name, spans); err != nil {
-			return err
-		}
-		pending = slices.DeleteFunc(pending, p.tryObject)
 	}
 	return nil
 }

@@ -27,11 +27,11 @@ const (
 // an outage, and then returns the results of the items that were committed.
 func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Result, error) {
 	results := make([]processor.Result, 0, len(items))
-	size := NewSize(len(items))
+	size, failures := len(items), 0
 	asked, progress := len(items), time.Now()
 	defer func() { w.settleLeft(ctx, items) }()
 	for len(items) > 0 {
-		b := Batch{Items: items[:min(len(items), size.Entries())]}
+		b := Batch{Items: items[:min(len(items), size)]}
 		if at := slices.IndexFunc(b.Items, func(item *Item) bool { return item.Bucket != nil }); at >= 0 {
 			b.Items = b.Items[:max(at, 1)]
 		}
@@ -46,11 +46,12 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 		if err == nil {
 			results = append(results, applied.Results[:min(len(b.Items), asked-len(results))]...)
 			items = slices.Concat(items[len(b.Items):], Settling(applied.Unsettled))
-			size.Succeeded(len(b.Items))
+			size, failures = max(size, 2*len(b.Items)), 0
 			progress = time.Now()
 			continue
 		}
-		wait, again := size.Failed(len(b.Items), err)
+		size, failures = max(1, len(b.Items)/2), failures+1
+		wait, again := retry(err, len(b.Items), failures)
 		if errors.Is(err, ErrRefusedItem) {
 			progress = time.Now()
 		}

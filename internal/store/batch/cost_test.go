@@ -11,7 +11,6 @@ import (
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
@@ -62,21 +61,29 @@ func TestABatchTakesTheSameRoundTripsWhateverItsSize(t *testing.T) {
 	}
 }
 
-func TestABatchOverManyBucketsWritesSixteenInACommand(t *testing.T) {
+func TestABatchOverManyBucketsTakesFewRoundTrips(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	var buckets []bucket
 	var values [][]byte
-	for i := range 33 {
+	for i := range 51 {
 		b := r.addBucket(fmt.Sprint("bucket-", i), object.V1)
 		buckets, values = append(buckets, b), append(values, b.entries("a", "put1 put2")...)
 	}
-	sent := r.commands(func() { r.apply(values...) })
-	want(t, "write commands", strings.Count(strings.Join(sent, " "), "bulkWrite"), 3)
-	for _, b := range buckets {
+	// One has more versions than a join takes, and is read again.
+	r.seedVersions(buckets[0], "deep", 200, 0, "")
+	values = append(values, buckets[0].version("deep", 200).Delete())
+	sent := strings.Join(r.commands(func() { r.apply(values...) }), " ")
+	want(t, "joins", strings.Count(sent, "aggregate"), 1)
+	want(t, "write commands", strings.Count(sent, "bulkWrite"), 2)
+	r.wantMaster(buckets[0], "deep", "put199")
+	for _, b := range buckets[1:] {
 		want(t, "documents of "+b.name, r.count(b.name), 3)
 		r.wantMaster(b, "a", "put2")
 	}
+
+	r.db.FailPoint(t, testenv.Failure{Commands: []string{"aggregate"}, ErrorCode: 28769}) // no joins of sharded collections
+	want(t, "outcomes", r.apply(values[:4]...), "duplicate duplicate duplicate duplicate")
 }
 
 // seedVersions stores versions 1 to count of an object, and its master. The newest few are flagged as deleted.
@@ -200,26 +207,4 @@ func TestATransactionTooLargeForTheCacheIsSplitAndParksNothing(t *testing.T) {
 	want(t, "transactions", strings.Count(strings.Join(sent, " "), "commitTransaction"), 2)
 	want(t, "documents", r.count(b.name), 5)
 	want(t, "parked entries", len(r.parked()), 0)
-}
-
-func TestABatchThatTimesOutIsAnOutageButTheNextIsSmaller(t *testing.T) {
-	size := batch.NewSize(1000)
-	_, again := size.Failed(1000, sink.ErrNoAnswer)
-	want(t, "tried again at once", again, false)
-	want(t, "entries after the failure", size.Entries(), 500)
-	size.Succeeded(500)
-	want(t, "entries after a success", size.Entries(), 1000)
-}
-
-func TestABatchThatWaitsOutALockKeepsItsSizeUnlessTheConflictsGoOn(t *testing.T) {
-	size := batch.NewSize(1000)
-	after := func(conflicts int) int {
-		for range conflicts {
-			size.Failed(size.Entries(), sink.ErrConflict)
-		}
-		return size.Entries()
-	}
-	want(t, "entries after a few conflicts", after(3), 125)
-	want(t, "entries after seconds of them", after(10), 1000)
-	want(t, "entries when they never end", after(30), 1)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"mongo-processor/internal/store/parked"
-	"mongo-processor/internal/store/sink"
 )
 
 // bucketAgeMargin is how much older than its bucket a waiting entry may be. It
@@ -22,7 +21,7 @@ func PredatesBucket(entry *parked.Entry, created time.Time) bool {
 
 // keepOrder parks the steps that must not apply yet, though their bucket exists:
 // new entries behind waiting ones, and waiting ones meant for an earlier bucket.
-func (a *attempt) keepOrder(ctx context.Context, reader *sink.Reader) error {
+func (a *attempt) keepOrder(ctx context.Context) error {
 	if len(a.names) == 0 || !slices.ContainsFunc(a.Items, func(item *Item) bool { return item.Record != nil }) {
 		return nil
 	}
@@ -30,7 +29,7 @@ func (a *attempt) keepOrder(ctx context.Context, reader *sink.Reader) error {
 	if err != nil || len(awaited) == 0 && len(a.retried(false)) == 0 {
 		return err
 	}
-	existing, err := reader.Usable(ctx, a.names)
+	existing, err := a.reader.Usable(ctx, a.names)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -15,14 +14,14 @@ import (
 	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
-	"mongo-processor/internal/stream"
-	"mongo-processor/object"
-	"mongo-processor/processor"
 )
 
 // readBudget bounds the stored documents that a batch holds in memory: a few
 // small deletes can name very large ones.
 const readBudget = 24 << 20
+
+// hurryFor is how long a writer goes on writing documents first, after it has lost one to another writer.
+const hurryFor = 10 * time.Second
 
 // ErrRefusedItem means that MongoDB refused a document. The items have been
 // marked, and applying them again gets further.
@@ -41,6 +40,7 @@ type Writer struct {
 	hasLedger bool
 	// madeCollections is set once a bucket has lacked its collection.
 	madeCollections bool
+	contendedAt     time.Time
 }
 
 // NewWriter returns a writer, which must be closed.
@@ -87,6 +87,9 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 			return w.Apply(ctx, b, inDoubt)
 		}
 	}
+	if errors.Is(err, sink.ErrContended) {
+		w.contendedAt = time.Now()
+	}
 	if sink.IsStale(err) {
 		w.sink.Refresh(ctx, a.names)
 	}
@@ -102,153 +105,4 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 	default:
 		return Applied{}, err
 	}
-}
-
-// attempt is one transaction.
-type attempt struct {
-	*Writer
-	Batch
-
-	// steps are the items', less those that must wait. They and the results parallel the items.
-	steps   []processor.Step
-	results []processor.Result
-	// names are those of the steps' buckets.
-	names []string
-	// order is the first item's, should it be parked.
-	order        int64
-	keepsHistory bool
-	unsettled    []sink.Object
-}
-
-func (a *attempt) prepare(ctx context.Context) error {
-	control, err := a.sink.Control(ctx)
-	if err != nil {
-		return err
-	}
-	if control.Hold != nil && len(a.Advances) > 0 {
-		return sink.ErrHeld
-	}
-	if control.History == nil && a.options.History > 0 {
-		if err := a.history.SetUp(ctx, a.options.History); err != nil {
-			return err
-		}
-	}
-	a.keepsHistory = control.History != nil || a.options.History > 0
-
-	a.steps = make([]processor.Step, 0, len(a.Items))
-	for _, item := range a.Items {
-		a.steps = append(a.steps, item.Step)
-	}
-	if a.bucketItem() != nil {
-		a.steps[0] = a.steps[0].Park(object.ErrNoObject) // the pipeline is for objects
-	}
-	seen := map[string]bool{}
-	for _, step := range a.steps {
-		if bucket := step.Address().Bucket; step.Err() == nil && !seen[bucket] {
-			seen[bucket], a.names = true, append(a.names, bucket)
-		}
-	}
-
-	a.order = time.Now().UnixNano()
-	for _, advance := range a.Advances {
-		a.order = max(a.order, advance.From.Order)
-	}
-	for i := range a.Advances {
-		a.Advances[i].To.Order = a.order + int64(len(a.Items))
-	}
-	return nil
-}
-
-func (a *attempt) work(ctx context.Context) error {
-	// A transaction takes its locks first, so that a loser wastes little. Without
-	// one, whatever says "done" comes last, so that a crash repeats work instead of losing it.
-	if a.sink.Standalone {
-		if err := a.apply(ctx); err != nil {
-			return err
-		}
-		return a.sink.Advance(ctx, a.Advances)
-	}
-	if err := a.sink.Advance(ctx, a.Advances); err != nil {
-		return err
-	}
-	if err := a.parked.Take(ctx, a.retried(false)); err != nil {
-		return err
-	}
-	if err := a.apply(ctx); err != nil {
-		return err
-	}
-	if len(a.unsettled) == 0 || len(a.Advances) == 0 {
-		return nil
-	}
-	return a.sink.LeaveUnsettled(ctx, a.Advances[0].From, a.unsettled)
-}
-
-func (a *attempt) apply(ctx context.Context) (err error) {
-	reader := a.sink.NewReader()
-	if a.Entries() > 1 { // else there is no smaller batch to fall back on
-		reader.Budget = readBudget
-	}
-	if err := a.keepOrder(ctx, reader); err != nil {
-		return err
-	}
-	if a.results, err = a.options.Processor.Process(ctx, reader, a.steps); err != nil {
-		return err
-	}
-	if err := a.buckets.IgnoreGone(ctx, a.steps, a.results); err != nil {
-		return err
-	}
-	if item := a.bucketItem(); item != nil {
-		if a.results[0], err = a.changeBucket(ctx, item); err != nil {
-			return err
-		}
-	}
-	pinpoint := slices.ContainsFunc(a.Items, func(item *Item) bool { return item.suspect })
-	if a.unsettled, err = a.sink.Write(ctx, a.results, pinpoint); err != nil {
-		return err
-	}
-	if err := a.recordHistory(ctx); err != nil {
-		return err
-	}
-	if err := a.park(ctx); err != nil || !a.sink.Standalone {
-		return err
-	}
-	return a.parked.Take(ctx, a.retried(true))
-}
-
-func (a *attempt) recordHistory(ctx context.Context) error {
-	if !a.keepsHistory {
-		return nil
-	}
-	records := make([]*stream.Record, len(a.results))
-	for i, item := range a.Items {
-		records[i] = item.Record
-	}
-	return a.history.Record(ctx, a.options.Origin, a.results, records)
-}
-
-// markRefused parks the item whose document was refused, or narrows down which
-// it is. It is false if err is no refusal, or no item can be blamed.
-func (a *attempt) markRefused(err error) bool {
-	if bad, ok := errors.AsType[*sink.BadBucketError](err); ok {
-		marked := false
-		for _, item := range a.Items {
-			if item.Step.Err() == nil && item.Step.Address().Bucket == bad.Bucket {
-				item.Step, marked = item.Step.Park(bad), true
-			}
-		}
-		return marked
-	}
-	refused, ok := errors.AsType[*sink.RefusedError](err)
-	if !ok {
-		return false
-	}
-	suspects := a.Items[refused.First : refused.Last+1]
-	if len(suspects) == 1 && !refused.Unconfirmed {
-		suspects[0].Step, suspects[0].suspect = suspects[0].Step.Park(refused), false
-		return true
-	}
-	for _, item := range suspects {
-		item.suspect = true
-	}
-	return true
 }

@@ -23,8 +23,8 @@ const (
 	// commandWrites is below MongoDB's limit of 100,000.
 	commandWrites = 50_000
 	// commandBuckets keeps commands small in a batch over many buckets. That is the
-	// largest kind in memory, and makes a query for each bucket anyway.
-	commandBuckets = 16
+	// largest kind in memory.
+	commandBuckets = 50
 )
 
 var commandBuffers = sync.Pool{New: func() any { return new([]byte) }}

@@ -18,6 +18,8 @@ type Control struct {
 	Hold *Hold `bson:"hold"`
 	// History is nil unless every writer has been keeping one.
 	History *Coverage `bson:"history"`
+	// Writer is the id of a process that has lately written, as a hint to the others.
+	Writer int64 `bson:"writer"`
 	// MendedUpTo is the latest GapAt that a whole repair has made good.
 	MendedUpTo time.Time `bson:"mendedUpTo"`
 	// Diverged is the latest rollback or discard, which counts as a gap.

@@ -22,6 +22,8 @@ var (
 	ErrRefused = errors.New("access refused")
 	// ErrConflict means that another writer got there first.
 	ErrConflict = errors.New("another writer changed the same documents")
+	// ErrContended is a conflict on a bucket's document, most likely with another service.
+	ErrContended = errors.New("another writer has a document")
 	// ErrTooLarge means that the batch must be tried again in smaller pieces.
 	ErrTooLarge = errors.New("the batch is too large")
 )
@@ -53,6 +55,7 @@ const (
 	codeTransactionTooOld    = 290
 	codeOtherCollection      = 361
 	codeTooLargeForCache     = 388
+	codeJoinTooLarge         = 4568
 	codeObjectTooLarge       = 10334
 	codeDuplicateKey         = 11000
 	codeInterrupted          = 11601

@@ -24,22 +24,34 @@ type guardDocument struct {
 	Objects []int64       `bson:"objects"`
 }
 
-// guard keeps other transactions from the objects until this one ends, and leaves nothing stored.
-func (s *Sink) guard(ctx context.Context, objects []Object) error {
+// Guard is how one transaction keeps others from its objects.
+type Guard struct {
+	session *Session
+	// whole, if set, are the keys of a lane, which stand for all objects.
+	whole []int64
+}
+
+// place keeps other transactions from the objects until this one ends, and leaves nothing stored.
+func (g Guard) place(ctx context.Context, objects []Object) error {
+	s := g.session.sink
 	if len(objects) == 0 || s.Standalone {
 		return nil
 	}
-	guard := guardDocument{ID: bson.NewObjectID(), Objects: make([]int64, len(objects))}
-	for i, o := range objects {
-		guard.Objects[i] = o.Hash()
+	guard := guardDocument{ID: bson.NewObjectID(), Objects: g.whole}
+	if g.whole == nil {
+		guard.Objects = append(make([]int64, 0, len(objects)+laneCount), slotKey(0, g.session.slot), slotKey(1, g.session.slot))
+		for _, o := range objects {
+			guard.Objects = append(guard.Objects, o.Hash())
+		}
+		slices.Sort(guard.Objects)
 	}
-	slices.Sort(guard.Objects)
 	collection := s.DB.Collection(guardsName)
 	_, err := collection.InsertOne(ctx, guard)
 	if err == nil {
 		_, err = collection.DeleteOne(ctx, bson.D{{Key: "_id", Value: guard.ID}})
 	}
 	if err != nil {
+		g.session.slot = s.lanes.nextSlot() // in case another process has the same
 		return fmt.Errorf("write to %s: %w", guardsName, err)
 	}
 	return nil

@@ -18,6 +18,8 @@ type write struct {
 	before, after *object.Metadata
 	// first and last are the indexes of the results that it stands for.
 	first, last int
+	// ordered is true if it must keep its place among its bucket's ordered writes.
+	ordered bool
 }
 
 type kind int
@@ -89,6 +91,9 @@ func newPlan(results []processor.Result, unfolded bool) *plan {
 				p.unsettled = append(p.unsettled, Object{Bucket: name, Name: o.name})
 			}
 		}
+		for i := range ordered {
+			ordered[i].ordered = true
+		}
 		slices.SortStableFunc(ordered, func(a, b write) int { return cmp.Compare(a.first, b.first) })
 		p.writes = append(append(p.writes, ordered...), byKind(free)...)
 	}
@@ -146,12 +151,24 @@ func (o *objectWrites) changes(id string) bool {
 	return slices.ContainsFunc(o.final, func(w write) bool { return w.id == id })
 }
 
-// inserted returns the buckets that get a new document.
-func (p *plan) inserted() (buckets []string) {
+// storedFirst moves to the end the inserts whose order is free.
+func (p *plan) storedFirst() {
+	late := func(w write) bool { return !w.ordered && w.kind() == insertion }
+	inserts := slices.DeleteFunc(slices.Clone(p.writes), func(w write) bool { return !late(w) })
+	p.writes = append(slices.DeleteFunc(p.writes, late), inserts...)
+}
+
+// unseen returns the buckets that get a new document, and in which nothing was
+// found that would show that they have a collection.
+func (p *plan) unseen() (buckets []string) {
+	seen, made := map[string]bool{}, map[[2]string]bool{}
 	for i := range p.writes {
-		if w := &p.writes[i]; w.kind() == insertion && (len(buckets) == 0 || buckets[len(buckets)-1] != w.bucket) {
-			buckets = append(buckets, w.bucket)
+		w := &p.writes[i]
+		if w.ordered && w.before == nil {
+			made[[2]string{w.bucket, w.id}] = true
 		}
+		seen[w.bucket] = seen[w.bucket] || w.before != nil && !made[[2]string{w.bucket, w.id}]
 	}
-	return buckets
+	maps.DeleteFunc(seen, func(_ string, found bool) bool { return found })
+	return slices.Sorted(maps.Keys(seen))
 }

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,50 +43,6 @@ type Reader struct {
 // NewReader returns a reader that has read nothing.
 func (s *Sink) NewReader() *Reader { return &Reader{sink: s, records: map[string]bson.Raw{}} }
 
-// Buckets implements processor.Store.
-func (r *Reader) Buckets(ctx context.Context, names []string) ([]bson.Raw, error) {
-	var unread []string
-	for _, name := range names {
-		if _, read := r.records[name]; !read {
-			unread, r.records[name] = append(unread, name), nil
-		}
-	}
-	if len(unread) > 0 {
-		cursor, err := r.sink.DB.Collection(Metastore).Find(ctx, bson.D{{Key: "_id", Value: In(unread)}}, options.Find().SetBatchSize(wholeReply))
-		if err != nil {
-			return nil, err
-		}
-		for cursor.Next(ctx) {
-			r.records[rawdoc.Text(rawdoc.Get(cursor.Current, "_id"))] = slices.Clone(cursor.Current)
-		}
-		if err := cursor.Err(); err != nil {
-			return nil, err
-		}
-	}
-	var records []bson.Raw
-	for _, name := range names {
-		if record := r.records[name]; record != nil {
-			records = append(records, record)
-		}
-	}
-	return records, nil
-}
-
-// Usable returns, by name, the buckets that exist and whose records can be used.
-func (r *Reader) Usable(ctx context.Context, names []string) (map[string]*object.Bucket, error) {
-	records, err := r.Buckets(ctx, names)
-	if err != nil {
-		return nil, fmt.Errorf("read the bucket records: %w", err)
-	}
-	usable := map[string]*object.Bucket{}
-	for _, record := range records {
-		if bucket, err := object.ParseBucket(record); err == nil { // else the pipeline says what is wrong
-			usable[bucket.Name] = bucket
-		}
-	}
-	return usable, nil
-}
-
 // BadBucketError reports a bucket whose name MongoDB rejects.
 type BadBucketError struct {
 	Bucket string
@@ -106,11 +61,7 @@ func (r *Reader) Read(ctx context.Context, bucket string, spans []*processor.Spa
 		spans, err = r.scan(ctx, from, spans)
 	}
 	if err == nil && len(spans) > 0 {
-		err = r.probe(ctx, from, spans)
-	}
-	if hasCode(err, codeShardedJoin, codeShardedSubJoin) && !r.sink.cannotJoin.Swap(true) {
-		// Before MongoDB 8.0, a transaction cannot join a sharded collection.
-		return errors.Join(ErrConflict, err)
+		err = r.sink.joinError(r.scanEach(ctx, from, spans))
 	}
 	if hasCode(err, codeInvalidNamespace) {
 		return &BadBucketError{Bucket: bucket, Err: err}
@@ -181,75 +132,6 @@ func spanFilter(spans []*processor.Span) (filter bson.Raw, limit int) {
 	return rawdoc.Document(rawdoc.Field{Name: "$or", Value: rawdoc.Array(branches...)}).Value, limit
 }
 
-// probe reads the start of each span under a limit of its own, still in one
-// round trip for many. It costs MongoDB some eight times what scan does.
-func (r *Reader) probe(ctx context.Context, from *mongo.Collection, spans []*processor.Span) error {
-	if r.sink.cannotJoin.Load() {
-		for alone := range slices.Chunk(spans, 1) {
-			if _, err := r.scan(ctx, from, alone); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	// Spans are sent by limit, so that one that needs many documents does not raise it for all.
-	byLimit := map[int][]*processor.Span{}
-	for _, span := range spans {
-		limit := 2
-		for limit < span.Enough {
-			limit *= 4
-		}
-		byLimit[limit] = append(byLimit[limit], span)
-	}
-	for limit, spans := range byLimit {
-		for chunk := range slices.Chunk(spans, spansPerQuery) {
-			documents, _, err := r.documents(ctx, false, func() (*mongo.Cursor, error) {
-				return from.Aggregate(ctx, probePipeline(from.Name(), chunk, limit), options.Aggregate().SetBatchSize(wholeReply))
-			})
-			if err != nil {
-				return err
-			}
-			slices.SortFunc(documents, func(a, b processor.Document) int { return strings.Compare(a.ID, b.ID) })
-			documents = slices.CompactFunc(documents, func(a, b processor.Document) bool { return a.ID == b.ID })
-			for _, span := range chunk {
-				found := within(documents, span)
-				span.Found, span.More = found[:min(len(found), limit)], len(found) >= limit
-			}
-		}
-	}
-	return nil
-}
-
-// probePipeline turns any one document of the collection, which a scan has shown
-// not to be empty, into a row for each span, and joins each row with its range.
-func probePipeline(collection string, spans []*processor.Span, limit int) mongo.Pipeline {
-	bounds := make([]bson.D, len(spans))
-	for i, span := range spans {
-		bounds[i] = bson.D{{Key: "from", Value: span.From}, {Key: "to", Value: span.To}}
-	}
-	inRange := bson.D{{Key: "$and", Value: bson.A{
-		bson.D{{Key: "$gte", Value: bson.A{"$_id", "$$from"}}},
-		bson.D{{Key: "$lte", Value: bson.A{"$_id", "$$to"}}},
-	}}}
-	return mongo.Pipeline{
-		{{Key: "$limit", Value: 1}},
-		{{Key: "$project", Value: bson.D{{Key: "span", Value: bson.D{{Key: "$literal", Value: bounds}}}}}},
-		{{Key: "$unwind", Value: "$span"}},
-		{{Key: "$lookup", Value: bson.D{
-			{Key: "from", Value: collection},
-			{Key: "as", Value: "found"},
-			{Key: "let", Value: bson.D{{Key: "from", Value: "$span.from"}, {Key: "to", Value: "$span.to"}}},
-			{Key: "pipeline", Value: mongo.Pipeline{
-				{{Key: "$match", Value: bson.D{{Key: "$expr", Value: inRange}}}},
-				{{Key: "$sort", Value: bson.Raw(byID)}},
-				{{Key: "$limit", Value: limit}},
-			}},
-		}}},
-		{{Key: "$unwind", Value: "$found"}},
-		{{Key: "$replaceWith", Value: "$found"}},
-	}
-}
-
 // documents runs a query. With mayCut it can stop early, and then says so.
 func (r *Reader) documents(ctx context.Context, mayCut bool, query func() (*mongo.Cursor, error)) (_ []processor.Document, cut bool, _ error) {
 	cursor, err := query()
@@ -259,8 +141,8 @@ func (r *Reader) documents(ctx context.Context, mayCut bool, query func() (*mong
 	defer cursor.Close(ctx) //nolint:errcheck // the transaction's end closes it too
 	documents := make([]processor.Document, 0, cursor.RemainingBatchLength())
 	for before := r.spent; cursor.Next(ctx); {
-		if r.spent += len(cursor.Current); r.Budget > 0 && r.spent > r.Budget {
-			return nil, false, fmt.Errorf("%w: its stored documents are over %d bytes", ErrTooLarge, r.Budget)
+		if err := r.spend(len(cursor.Current)); err != nil {
+			return nil, false, err
 		}
 		document, err := ParseDocument(slices.Clone(cursor.Current))
 		if err != nil {
@@ -272,6 +154,13 @@ func (r *Reader) documents(ctx context.Context, mayCut bool, query func() (*mong
 		}
 	}
 	return documents, false, cursor.Err()
+}
+
+func (r *Reader) spend(size int) error {
+	if r.spent += size; r.Budget > 0 && r.spent > r.Budget {
+		return fmt.Errorf("%w: its stored documents are over %d bytes", ErrTooLarge, r.Budget)
+	}
+	return nil
 }
 
 var flagged = rawdoc.Document(rawdoc.Field{Name: "deleted", Value: rawdoc.Bool(true)})

@@ -27,6 +27,8 @@ type Session struct {
 	session *mongo.Session
 	// mayBeOpen is true while the server may still hold a transaction's locks.
 	mayBeOpen bool
+	// slot is its place in each of the lanes.
+	slot int
 }
 
 // NewSession starts a session. It costs no round trip.
@@ -35,7 +37,7 @@ func (s *Sink) NewSession() (*Session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a MongoDB session: %w", err)
 	}
-	return &Session{sink: s, session: session}, nil
+	return &Session{sink: s, session: session, slot: s.lanes.nextSlot()}, nil
 }
 
 // ID is the session's id on the server.
@@ -83,6 +85,7 @@ var ErrInDoubt = errors.New("the commit's result is unknown")
 func (s *Session) Run(ctx context.Context, t Transaction) error {
 	s.sink.abandoned.Delete(s)
 	err := s.run(ctx, t)
+	s.sink.lanes.leave(s, errors.Is(err, ErrInDoubt))
 	if IsConflict(err) {
 		s.sink.freeAbandoned(ctx)
 	} else if s.mayBeOpen {

@@ -47,10 +47,11 @@ type Sink struct {
 	wire         int
 	writeConcern bson.RawValue
 	hasBulkWrite atomic.Bool
-	// cannotJoin is set once MongoDB has refused the query that probes many ranges.
+	// cannotJoin is set once MongoDB has refused a join.
 	cannotJoin atomic.Bool
 	// abandoned holds the idle sessions whose last transaction ended in an outage.
 	abandoned sync.Map
+	lanes     lanes
 }
 
 // Connect reaches the database within seconds, or says why not in one line.

@@ -42,35 +42,50 @@ func Refusal(err error) error {
 	return err
 }
 
+// Manner is how to write one batch.
+type Manner struct {
+	Guard Guard
+	// Pinpoint folds nothing and mixes no kinds of write, so that a refusal names one result.
+	Pinpoint bool
+	// Hurry writes the stored documents before all else. The transaction loses
+	// to another service that changes one between its read and its write, and
+	// from the write on, that service waits instead.
+	Hurry bool
+}
+
 // Write makes the changes of a batch's results, and returns the objects whose
-// masters must be settled once more after the commit. With pinpoint it folds
-// nothing and mixes no kinds of write, so that a refusal names one result.
-func (s *Sink) Write(ctx context.Context, results []processor.Result, pinpoint bool) ([]Object, error) {
-	p := newPlan(results, pinpoint)
+// masters must be settled once more after the commit.
+func (s *Sink) Write(ctx context.Context, results []processor.Result, how Manner) ([]Object, error) {
+	p := newPlan(results, how.Pinpoint)
 	for _, w := range p.writes {
 		if w.after != nil && len(w.after.BSON()) > maxDocumentSize {
 			return nil, &RefusedError{First: w.first, Last: w.last,
 				Reason: fmt.Sprintf("its size as BSON is %d bytes, over the limit of %d", len(w.after.BSON()), maxDocumentSize)}
 		}
 	}
-	if err := s.RequireCollections(ctx, p.inserted()); err != nil {
+	if err := s.RequireCollections(ctx, p.unseen()); err != nil {
 		return nil, err
 	}
-	if err := s.guard(ctx, p.changed); err != nil {
+	if how.Hurry {
+		p.storedFirst()
+	} else if err := how.Guard.place(ctx, p.changed); err != nil {
 		return nil, err
 	}
-	failed, err := s.send(ctx, p.writes, pinpoint)
-	if err == nil {
-		return p.unsettled, nil
-	}
+	failed, err := s.send(ctx, p.writes, how)
 	switch {
+	case err == nil && how.Hurry:
+		return p.unsettled, how.Guard.place(ctx, p.changed)
+	case err == nil:
+		return p.unsettled, nil
+	case hasCode(err, codeWriteConflict):
+		return nil, fmt.Errorf("%w: %w", ErrContended, err)
 	case isTakenID(err):
 		return nil, errors.Join(ErrConflict, err)
 	case !isDocumentsFault(err):
 		return nil, fmt.Errorf("write the buckets' documents: %w", err)
 	}
 	refused := blame(failed, err)
-	if hasCode(err, codeDuplicateKey) && !pinpoint {
+	if hasCode(err, codeDuplicateKey) && !how.Pinpoint {
 		// Which of two documents is the duplicate, if either is, depends on the entries' order.
 		refused.First, refused.Last, refused.Unconfirmed = 0, len(results)-1, true
 	}
@@ -78,10 +93,10 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, pinpoint b
 }
 
 // send makes the writes in order. With an error, it returns those of the call that failed.
-func (s *Sink) send(ctx context.Context, writes []write, pinpoint bool) ([]write, error) {
+func (s *Sink) send(ctx context.Context, writes []write, how Manner) ([]write, error) {
 	runs := splitRuns(writes)
-	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs)
-	if tooMany && s.hasBulkWrite.Load() && !pinpoint {
+	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs) || how.Hurry && len(runs) > 1
+	if tooMany && s.hasBulkWrite.Load() && !how.Pinpoint {
 		failed, err := s.execute(ctx, s.mixed(), writes)
 		if hasCode(err, codeCommandNotFound, codeCommandNotSupported) {
 			// MongoDB 8.0 lacks the command until its feature compatibility version is raised.

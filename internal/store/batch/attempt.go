@@ -1,0 +1,201 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/stream"
+	"mongo-processor/object"
+	"mongo-processor/processor"
+)
+
+// attempt is one transaction.
+type attempt struct {
+	*Writer
+	Batch
+
+	// steps are the items', less those that must wait. They and the results parallel the items.
+	steps   []processor.Step
+	results []processor.Result
+	// names are those of the steps' buckets.
+	names []string
+	// order is the first item's, should it be parked.
+	order        int64
+	keepsHistory bool
+	reader       *sink.Reader
+	manner       sink.Manner
+	// confirm checks the bucket records that were read before the transaction.
+	confirm   func(context.Context) error
+	unsettled []sink.Object
+}
+
+func (a *attempt) prepare(ctx context.Context) error {
+	control, err := a.sink.Control(ctx)
+	if err != nil {
+		return err
+	}
+	if control.Hold != nil && len(a.Advances) > 0 {
+		return sink.ErrHeld
+	}
+	if control.History == nil && a.options.History > 0 {
+		if err := a.history.SetUp(ctx, a.options.History); err != nil {
+			return err
+		}
+	}
+	a.keepsHistory = control.History != nil || a.options.History > 0
+
+	a.steps = make([]processor.Step, 0, len(a.Items))
+	for _, item := range a.Items {
+		a.steps = append(a.steps, item.Step)
+	}
+	if a.bucketItem() != nil {
+		a.steps[0] = a.steps[0].Park(object.ErrNoObject) // the pipeline is for objects
+	}
+	seen := map[string]bool{}
+	for _, step := range a.steps {
+		if bucket := step.Address().Bucket; step.Err() == nil && !seen[bucket] {
+			seen[bucket], a.names = true, append(a.names, bucket)
+		}
+	}
+
+	a.order = time.Now().UnixNano()
+	for _, advance := range a.Advances {
+		a.order = max(a.order, advance.From.Order)
+	}
+	for i := range a.Advances {
+		a.Advances[i].To.Order = a.order + int64(len(a.Items))
+	}
+	return a.prepareWriting(ctx, control)
+}
+
+// prepareWriting does all that it can before the transaction, whose length is other writers' latency.
+func (a *attempt) prepareWriting(ctx context.Context, control sink.Control) (err error) {
+	objects := make([]sink.Object, 0, len(a.steps))
+	for _, step := range a.steps {
+		if address := step.Address(); step.Err() == nil {
+			objects = append(objects, sink.Object{Bucket: address.Bucket, Name: address.Name})
+		}
+	}
+	if a.manner.Guard, err = a.session.Guard(ctx, control, objects, len(a.Advances) > 0); err != nil {
+		return err
+	}
+	a.manner.Pinpoint = slices.ContainsFunc(a.Items, func(item *Item) bool { return item.suspect })
+	a.manner.Hurry = time.Since(a.contendedAt) < hurryFor && !a.sink.Standalone
+
+	a.reader = a.sink.NewReader()
+	if a.Entries() > 1 { // else there is no smaller batch to fall back on
+		a.reader.Budget = readBudget
+	}
+	if err := a.keepOrder(ctx); err != nil {
+		return err
+	}
+	if a.manner.Hurry {
+		_, err = a.reader.Buckets(ctx, a.names)
+	}
+	a.confirm = a.reader.Confirmer()
+	return err
+}
+
+func (a *attempt) work(ctx context.Context) error {
+	// A transaction takes its locks first, so that a loser wastes little, unless it
+	// must hurry. Without one, whatever says "done" comes last, so that a crash
+	// repeats work instead of losing it.
+	stages := []func(context.Context) error{a.fence, a.apply, a.record}
+	switch {
+	case a.sink.Standalone:
+		stages = []func(context.Context) error{a.apply, a.record, a.fence}
+	case a.manner.Hurry:
+		stages = []func(context.Context) error{a.apply, a.fence, a.record}
+	}
+	for _, stage := range stages {
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	if len(a.unsettled) == 0 || len(a.Advances) == 0 || a.sink.Standalone {
+		return nil
+	}
+	return a.sink.LeaveUnsettled(ctx, a.Advances[0].From, a.unsettled)
+}
+
+// fence takes the checkpoints and the parked entries, so that only one transaction applies them.
+func (a *attempt) fence(ctx context.Context) error {
+	if a.sink.Standalone {
+		if err := a.parked.Take(ctx, a.retried(true)); err != nil {
+			return err
+		}
+		return a.sink.Advance(ctx, a.Advances)
+	}
+	if err := a.sink.Advance(ctx, a.Advances); err != nil {
+		return err
+	}
+	if err := a.parked.Take(ctx, a.retried(false)); err != nil {
+		return err
+	}
+	return a.confirm(ctx)
+}
+
+func (a *attempt) apply(ctx context.Context) (err error) {
+	if a.results, err = a.options.Processor.Process(ctx, a.reader, a.steps); err != nil {
+		return err
+	}
+	if err := a.buckets.IgnoreGone(ctx, a.steps, a.results); err != nil {
+		return err
+	}
+	if item := a.bucketItem(); item != nil {
+		if a.results[0], err = a.changeBucket(ctx, item); err != nil {
+			return err
+		}
+	}
+	a.unsettled, err = a.sink.Write(ctx, a.results, a.manner)
+	return err
+}
+
+// record stores the history, the parked entries and the answers.
+func (a *attempt) record(ctx context.Context) error {
+	if err := a.recordHistory(ctx); err != nil {
+		return err
+	}
+	return a.park(ctx)
+}
+
+func (a *attempt) recordHistory(ctx context.Context) error {
+	if !a.keepsHistory {
+		return nil
+	}
+	records := make([]*stream.Record, len(a.results))
+	for i, item := range a.Items {
+		records[i] = item.Record
+	}
+	return a.history.Record(ctx, a.options.Origin, a.results, records)
+}
+
+// markRefused parks the item whose document was refused, or narrows down which
+// it is. It is false if err is no refusal, or no item can be blamed.
+func (a *attempt) markRefused(err error) bool {
+	if bad, ok := errors.AsType[*sink.BadBucketError](err); ok {
+		marked := false
+		for _, item := range a.Items {
+			if item.Step.Err() == nil && item.Step.Address().Bucket == bad.Bucket {
+				item.Step, marked = item.Step.Park(bad), true
+			}
+		}
+		return marked
+	}
+	refused, ok := errors.AsType[*sink.RefusedError](err)
+	if !ok {
+		return false
+	}
+	suspects := a.Items[refused.First : refused.Last+1]
+	if len(suspects) == 1 && !refused.Unconfirmed {
+		suspects[0].Step, suspects[0].suspect = suspects[0].Step.Park(refused), false
+		return true
+	}
+	for _, item := range suspects {
+		item.suspect = true
+	}
+	return true
+}

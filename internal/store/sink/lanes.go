@@ -1,0 +1,132 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+)
+
+// Listing an object in a guard costs MongoDB 14 µs, a tenth of all that a new
+// object costs. So a worker that is the sink's only writer guards all objects at
+// once, with 96 keys, and keeps its own two transactions apart in memory:
+//
+//   - Each lane has a row of slots. A whole guard takes every slot of its lane, and
+//     a guard that lists objects takes one slot in each lane. So these collide.
+//   - A whole guard also spells its process's id, a key for each bit: as it is in
+//     lane 0, and inverted in lane 1. Two in different lanes therefore collide
+//     unless they are one process's.
+//
+// No guarantee rests on knowing who else writes. To be wrong only costs conflicts.
+const (
+	laneCount = 2
+	// slots is also how many transactions can list objects at once.
+	slots  = 64
+	idBits = 32
+
+	// A writer puts its id in the control document when it finds another's, at most
+	// every announceEvery. It is alone once it has found no other for aloneAfter.
+	announceEvery = 2 * time.Second
+	aloneAfter    = 10 * time.Second
+)
+
+func slotKey(lane, slot int) int64 { return int64(lane*slots + slot) }
+
+// lanes is what the sessions of one process share.
+type lanes struct {
+	mu sync.Mutex
+	// id is 0 until it is needed.
+	id                 int64
+	slot               int
+	sharedAt, announce time.Time
+	busy               [laneCount]*Session
+	objects            [laneCount]map[Object]struct{}
+}
+
+func (l *lanes) nextSlot() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.slot = cmp.Or(l.slot, rand.N(slots)) + 1
+	return l.slot % slots
+}
+
+// Guard returns the guard for the session's next transaction, which may change
+// only these objects. It must be called before that begins. Only a worker may have
+// the whole sink, since its successor frees its locks if it dies.
+func (s *Session) Guard(ctx context.Context, control Control, objects []Object, isWorker bool) (Guard, error) {
+	guard := Guard{session: s}
+	if len(objects) == 0 || s.sink.Standalone {
+		return guard, nil
+	}
+	id, announce, alone := s.sink.lanes.observe(control.Writer)
+	if announce {
+		_, err := s.sink.DB.Collection(controlName, options.Collection().SetWriteConcern(writeconcern.W1())).UpdateOne(ctx, controlID,
+			bson.D{{Key: "$set", Value: bson.D{{Key: "writer", Value: id}}}}, options.UpdateOne().SetUpsert(true))
+		if err != nil {
+			return guard, fmt.Errorf("write to %s: %w", controlName, err)
+		}
+	}
+	if alone && isWorker {
+		guard.whole = s.sink.lanes.enter(s, objects)
+	}
+	return guard, nil
+}
+
+func (l *lanes) observe(writer int64) (id int64, announce, alone bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.id = cmp.Or(l.id, 1<<idBits|int64(rand.Uint32()))
+	now := time.Now()
+	if writer != l.id && writer != 0 {
+		l.sharedAt = now
+	}
+	if announce = writer != l.id && now.After(l.announce); announce {
+		l.announce = now.Add(announceEvery)
+	}
+	return l.id, announce, now.Sub(l.sharedAt) > aloneAfter
+}
+
+// enter returns the keys of a free lane, or nil if there is none or the other has one of the objects.
+func (l *lanes) enter(s *Session, objects []Object) (keys []int64) {
+	own := make(map[Object]struct{}, len(objects))
+	for _, o := range objects {
+		own[o] = struct{}{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lane := slices.Index(l.busy[:], nil)
+	if lane < 0 || l.id == 0 || slices.ContainsFunc(objects, func(o Object) bool {
+		_, taken := l.objects[1-lane][o]
+		return taken
+	}) {
+		return nil
+	}
+	l.busy[lane], l.objects[lane] = s, own
+	for slot := range slots {
+		keys = append(keys, slotKey(lane, slot))
+	}
+	for bit := range int64(idBits) {
+		keys = append(keys, laneCount*slots+2*bit+(l.id>>bit&1^int64(lane)))
+	}
+	return keys
+}
+
+// leave frees a session's lane. A transaction in doubt may yet commit, so those
+// that follow it take another id, and collide with it.
+func (l *lanes) leave(s *Session, inDoubt bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lane := slices.Index(l.busy[:], s); lane >= 0 {
+		l.busy[lane], l.objects[lane] = nil, nil
+		if inDoubt {
+			l.id = 0
+		}
+	}
+}
