@@ -37,6 +37,9 @@ func (s *Store) FindLock(ctx context.Context, d Decision, p *processor.Processor
 		}
 		for _, document := range page {
 			name, versionID, _ := keyFormat(d.Stored).ParseDocumentID(document.ID)
+			if versionID == "" && document.Value.Live("") != nil {
+				versionID = document.Value.VersionID()
+			}
 			if err := p.CheckUnlocked(versionID, document.Value); err != nil {
 				return fmt.Errorf("bucket %q is not deleted, since in %.200q %w", d.change.Name, name, err), nil
 			}

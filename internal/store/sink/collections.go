@@ -131,12 +131,23 @@ func (s *Sink) Shard(ctx context.Context, bucket string) error {
 // Refresh has every shard learn where the buckets' collections live, by a read
 // outside any transaction. If that fails, the next transaction finds out why.
 func (s *Sink) Refresh(ctx context.Context, buckets []string) {
+	// No shard has such an _id, and with a range all are asked.
+	nothing := bson.Raw(rawdoc.Document(rawdoc.Field{Name: "_id", Value: rawdoc.Document(rawdoc.Field{Name: "$lt", Value: rawdoc.String("")})}).Value)
 	var reads errgroup.Group
 	reads.SetLimit(8)
 	_ = Within(ctx, askWithin, func(ctx context.Context) error {
 		for _, bucket := range buckets {
-			reads.Go(func() error { // no shard has such an _id, and with a range all are asked
-				return s.DB.Collection(bucket).FindOne(ctx, bson.D{{Key: "_id", Value: bson.D{{Key: "$lt", Value: ""}}}}).Err()
+			reads.Go(func() error { return s.DB.Collection(bucket).FindOne(ctx, nothing).Err() })
+		}
+		// The shard that runs a join has a map of its own.
+		for group := range slices.Chunk(buckets, bucketsPerJoin) {
+			pipeline := joinBase()
+			for _, bucket := range group {
+				pipeline = append(pipeline, joinStage(bucket, "none", nothing, 1))
+			}
+			reads.Go(func() error {
+				_, err := s.DB.Collection(Metastore).Aggregate(ctx, pipeline)
+				return err
 			})
 		}
 		return reads.Wait()

@@ -53,6 +53,8 @@ const (
 	codeNoSuchTransaction    = 251
 	codeTransactionTooLarge  = 257
 	codeTransactionTooOld    = 290
+	codeStaleEpoch           = 150
+	codeCannotRefresh        = 343
 	codeOtherCollection      = 361
 	codeTooLargeForCache     = 388
 	codeJoinTooLarge         = 4568
@@ -90,7 +92,9 @@ func IsConflict(err error) bool {
 
 // IsStale reports whether a shard has yet to learn where a collection lives, as
 // after its restart. Each costs one transaction, unless Refresh is called.
-func IsStale(err error) bool { return hasCode(err, codeStaleConfig, codeStaleDatabase) }
+func IsStale(err error) bool {
+	return hasCode(err, codeStaleConfig, codeStaleDatabase, codeStaleEpoch, codeCannotRefresh)
+}
 
 // IsTooLarge reports whether a smaller batch might succeed.
 func IsTooLarge(err error) bool {

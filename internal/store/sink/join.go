@@ -75,10 +75,19 @@ func (s *Sink) joinError(err error) error {
 	}
 }
 
+func joinBase() mongo.Pipeline {
+	return mongo.Pipeline{{{Key: "$limit", Value: 1}}, {{Key: "$project", Value: bson.Raw(byID)}}}
+}
+
+func joinStage(bucket, as string, filter bson.Raw, limit int) bson.D {
+	return bson.D{{Key: "$lookup", Value: bson.D{{Key: "from", Value: bucket}, {Key: "as", Value: as},
+		{Key: "pipeline", Value: mongo.Pipeline{{{Key: "$match", Value: filter}}, {{Key: "$limit", Value: limit}}}}}}}
+}
+
 // join reads the spans of some buckets whole, as fields of one bucket record. It
 // answers no bucket that has more documents in them than a scan would take.
 func (r *Reader) join(ctx context.Context, buckets []string, spans map[string][]*processor.Span, answered map[string]bool) error {
-	pipeline := mongo.Pipeline{{{Key: "$limit", Value: 1}}, {{Key: "$project", Value: bson.Raw(byID)}}}
+	pipeline := joinBase()
 	limits := make([]int, len(buckets))
 	for i, bucket := range buckets {
 		var filter bson.Raw
@@ -86,10 +95,7 @@ func (r *Reader) join(ctx context.Context, buckets []string, spans map[string][]
 		// A join takes no hint. This clause is true of every document, and likewise keeps the $or in one piece.
 		filter = rawdoc.Document(rawdoc.Field{Name: "$or", Value: rawdoc.Get(filter, "$or")},
 			rawdoc.Field{Name: "__processor", Value: rawdoc.Document(rawdoc.Field{Name: "$exists", Value: rawdoc.Bool(false)})}).Value
-		pipeline = append(pipeline, bson.D{{Key: "$lookup", Value: bson.D{
-			{Key: "from", Value: bucket}, {Key: "as", Value: "b" + strconv.Itoa(i)},
-			{Key: "pipeline", Value: mongo.Pipeline{{{Key: "$match", Value: filter}}, {{Key: "$limit", Value: limits[i]}}}},
-		}}})
+		pipeline = append(pipeline, joinStage(bucket, "b"+strconv.Itoa(i), filter, limits[i]))
 	}
 	cursor, err := r.sink.DB.Collection(Metastore).Aggregate(ctx, pipeline)
 	if err != nil {
