@@ -64,7 +64,8 @@ func newFaults(t *testing.T, seed uint64) *faults {
 	f := &faults{dice: dice{rand.New(rand.NewPCG(seed, 1))}, tally: map[string]int{}, sharded: os.Getenv("SOAK_SHARDED") != ""}
 	db := f.startMongoDB(t)
 	f.site = newSiteOn(t, db, f.startKafka(t))
-	f.set(`"batch": {"maxEntries": 50}`)
+	// An odd seed keeps a history.
+	f.set(fmt.Sprintf(`"batch": {"maxEntries": 50}, "history": {"retention": %q}, "mongodb": {"shardCollections": %t}`, []string{"off", "1h"}[seed%2], f.sharded))
 	f.patch(`{"kafka": {"consumerParams": {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}}}`)
 	f.addServerFaults("the sink", db)
 	for range soakWorkers {

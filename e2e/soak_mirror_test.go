@@ -50,6 +50,9 @@ type mirrorTraffic struct {
 	promised traces.Database
 	point    time.Time
 	audits   int
+
+	// lostPosition calls for a repair.
+	lostPosition bool
 }
 
 type timedWrite struct {
@@ -71,6 +74,15 @@ func newMirrorTraffic(f *faults, seed uint64) *mirrorTraffic {
 	f.addServerFaults("production", m.production)
 	capture := f.addService("capture", 2, m.production, "capture", "--source")
 	f.add("capture meets a second", 2, &capture.target, capture.meetRival)
+	f.add("capture loses its position", 1, &capture.target, func(d dice) bool {
+		capture.wantRunning()
+		capture.process.Kill()
+		d.last(3 * time.Second) // these writes are never sent
+		m.order("capture", "--restart", "--until-caught-up")
+		capture.launch()
+		m.lostPosition = true
+		return true
+	})
 	if f.sharded {
 		moving := new(sync.Mutex)
 		f.add("a chunk moves at production", 6, moving, func(d dice) bool { return m.moveChunk(f, d, m.production) })
@@ -88,6 +100,9 @@ func (m *mirrorTraffic) round(_ int, f *faults, count int) string {
 	f.deal(count, func(int) {})
 	stopCalls()
 	m.call(m.generator.Rest)
+	if m.lostPosition {
+		m.insist("mend the gap", m.repair)
+	}
 
 	f.awaitRecovery("the recovery point to pass the last write, with nothing waiting", func() bool {
 		m.listing.Lock()
@@ -106,6 +121,14 @@ func (m *mirrorTraffic) round(_ int, f *faults, count int) string {
 	}
 	m.wantMirrorOf(m.production)
 	return fmt.Sprintf("%d writes, %d recovery points checked", m.written-written, m.audits-audits)
+}
+
+// repair does as the operator is told to. It counts only if it begins after the workers have met the gap.
+func (m *mirrorTraffic) repair() error {
+	m.topic.WaitForCommit(m.t, recoverWithin)
+	_, err := m.ask("verify", "--repair", "--delete-extra", "--max-delete", "100000")
+	m.lostPosition = err != nil
+	return err
 }
 
 // repeat runs a step over and over, in the background, until stop is called.

@@ -53,6 +53,10 @@ func (f *faults) addService(name string, weight int, db *testenv.Database, comma
 	})
 	add("is cut off from MongoDB", 3, func(d dice) { cut(d, toMongoDB) })
 	add("is cut off from Kafka", 3, func(d dice) { cut(d, toKafka) })
+	f.add(name+" loses its connections in silence", weight, &s.target, func(d dice) bool {
+		[]*testenv.Proxy{toMongoDB, toKafka}[d.IntN(2)].Silence()
+		return true
+	})
 	return s
 }
 

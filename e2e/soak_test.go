@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -19,9 +21,10 @@ import (
 const (
 	soakPartitions = 6
 	soakWorkers    = 3
-	faultsPerRound = 50
-	// recoverWithin is less than the watchdogs allow, so a stall that only they would end fails the
-	// soak. It allows for kfake, which stalls a group for a minute if its leader dies in mid-rebalance.
+	// faultsPerRound is small, since a later fault may end a stall that an earlier one caused.
+	faultsPerRound = 20
+	// recoverWithin allows for a connection that has fallen silent, which takes a minute to give up,
+	// and for kfake, which stalls a group as long if its leader dies in mid-rebalance.
 	recoverWithin = 2 * time.Minute
 )
 
@@ -35,6 +38,7 @@ type traffic interface {
 //
 //	SOAK_MODE      mirror (the default) is production through capture; dr and ingestion are the model's entries
 //	SOAK_FAULTS    how many, 100 by default
+//	SOAK_ONLY      keeps the faults whose names match this regular expression
 //	SOAK_SHARDED   if set, MongoDB has two shards
 //	SOAK_SEED      decides the traffic and the draw of faults, though not what a fault finds in progress
 //
@@ -51,6 +55,11 @@ func TestSoak(t *testing.T) {
 		load = newModelTraffic(f.site, mode, uint64(seed))
 	default:
 		t.Fatalf("SOAK_MODE is %q; want mirror, dr or ingestion", mode)
+	}
+	only, err := regexp.Compile(os.Getenv("SOAK_ONLY"))
+	f.check(err)
+	if f.deck = slices.DeleteFunc(f.deck, func(one *fault) bool { return !only.MatchString(one.name) }); len(f.deck) == 0 {
+		t.Fatalf("SOAK_ONLY: no fault's name matches %q", only)
 	}
 	f.startServices()
 
