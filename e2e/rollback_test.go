@@ -89,7 +89,7 @@ func TestARollbackThatIsKilledCanBeUndone(t *testing.T) {
 	s.set(keepHistory)
 	s.catchUp()
 	to := history.Stamp(rollback.Instant())
-	const objects = 300 // with their masters, more than a batch
+	const objects = 1100 // with their masters, more than a batch
 	puts := make([][]byte, objects)
 	for i := range puts {
 		puts[i] = photo(strconv.Itoa(i), 1).Put()
@@ -97,10 +97,9 @@ func TestARollbackThatIsKilledCanBeUndone(t *testing.T) {
 	s.send(0, puts...)
 	s.catchUp()
 
-	// The history's indexes are listed four times at the start, and then before each batch's transaction.
-	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"listIndexes"}, Namespace: s.db.Name + ".__processor_history", Skip: 5, Block: 5 * time.Second})
+	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, Namespace: s.db.Name + ".__processor_history", Skip: 1, Block: patience})
 	killed := s.start("rollback", "photos", "--to", to, "--apply")
-	slow.WaitForHits(1)
+	testenv.Eventually(t, patience, "one batch of the two", func() bool { return s.count("photos") < 2*objects })
 	killed.Kill()
 	slow.Off()
 	if left := s.count("photos"); left == 0 || left == 2*objects {

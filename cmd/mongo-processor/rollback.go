@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mongo-processor/config"
 	"mongo-processor/internal/ops/rollback"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
@@ -43,6 +44,7 @@ TIME is ` + when.Forms + ".",
 			if len(args) > 0 {
 				request.Bucket = args[0]
 			}
+			tuneMemory(config.Batch{MaxBytes: rollback.HeldBytes})
 			return rollback.Run(command.Context(), a.env(), request)
 		},
 	}

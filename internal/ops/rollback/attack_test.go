@@ -26,6 +26,7 @@ import (
 func TestAWholeSiteComesBackFromAnyAttackThoughTheRollbackIsKilled(t *testing.T) {
 	shared := newMirror(t)
 	shared.limitChecks(10)
+	rollback.LimitBatches(t, 20)
 	outer := t
 	rapid.Check(t, func(t *rapid.T) {
 		s := *shared

@@ -11,14 +11,19 @@ import (
 // lanes is how many batches run at once, while the next is read from the history.
 const lanes = 2
 
+// HeldBytes is about the size of the documents in all those batches.
+const HeldBytes = (lanes + 1) * maxBytes
+
+const maxBytes = 4 << 20
+
 // load is the size of a part or a batch.
 type load struct{ documents, bytes int }
 
 // A batch is closed at either bound of its limit. So is one object's share of
 // it, which makes an object with very many changed versions take several transactions.
 var (
-	batchLimit = load{documents: 500, bytes: 4 << 20}
-	partLimit  = load{documents: 500, bytes: 4 << 20}
+	batchLimit = load{documents: 2000, bytes: maxBytes}
+	partLimit  = load{documents: 500, bytes: maxBytes}
 )
 
 func (l load) reaches(limit load) bool { return l.documents >= limit.documents || l.bytes >= limit.bytes }
