@@ -80,7 +80,7 @@ func TestARecordBatchThatIsTooLargeIsRefusedUntilTheLimitIsRaised(t *testing.T) 
 	}
 	s.check(producer.Flush(t.Context()))
 
-	wantText(t, s.run(1, "run").Output(), "offsets 0 to 14", "over 96 MiB", "batch.maxBytes", "offsets set 0=15")
+	wantText(t, s.run(1, "run").Output(), "offsets 0 to 14", "too large to decompress: the limit is 96 MiB", "batch.maxBytes", "offsets set 0=15")
 	s.wantPhotos(0)
 	s.set(fmt.Sprintf(`"batch": {"maxBytes": %d}`, (entries+1)*size/8))
 	s.catchUp()

@@ -111,7 +111,7 @@ func (m *member) sortFetchError(partition int32, err error) error {
 	}
 	if huge, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err); ok {
 		// The client would leave the partition unread from here on.
-		return fmt.Errorf(`%w: offsets %d to %d of topic %q partition %d are one record batch that decompresses to over %d MiB. `+
+		return fmt.Errorf(`%w: offsets %d to %d of topic %q partition %d are one record batch that is too large to decompress: the limit is %d MiB. `+
 			`To apply it, set batch.maxBytes to an eighth of its size or more, and give the worker the memory. `+
 			`To skip it, run "mongo-processor offsets set %d=%d --apply"`,
 			position.ErrGap, huge.Offset, huge.NextOffset-1, huge.Topic, huge.Partition, w.maxRecordBatch()>>20, huge.Partition, huge.NextOffset)
