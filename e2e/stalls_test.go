@@ -25,6 +25,38 @@ func (s *site) touch(ctx context.Context, bucket, id string) error {
 	return err
 }
 
+func TestAnEntryAppliesThoughAnotherServiceKeepsChangingItsDocument(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2)
+	hot := photo("hot", 1)
+	s.send(0, hot.Put())
+	s.catchUp()
+	s.throughProxy().Delay(2 * time.Millisecond)
+
+	ctx, stop := context.WithCancel(t.Context())
+	var service sync.WaitGroup
+	defer service.Wait()
+	defer stop()
+	for range 4 { // each waits for its own write to be durable
+		service.Go(func() {
+			for range time.Tick(20 * time.Millisecond) {
+				if s.touch(ctx, hot.Bucket, hot.MasterID()) != nil {
+					return
+				}
+			}
+		})
+	}
+	s.sendNumbered(0, "before", 100)
+	s.send(0, photo(hot.Name, 2).Put())
+	s.sendNumbered(0, "after", 100)
+	s.sendNumbered(1, "other", 100)
+	s.catchUp()
+	s.wantPhotos(303)
+	if got := s.stored(hot.Bucket, hot.MasterID()).VersionID(); got != sample.VersionID(2) {
+		t.Errorf("the master is version %q, want the second", got)
+	}
+}
+
 func TestALockedDocumentHoldsUpOnlyItsOwnPartition(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2)
