@@ -128,7 +128,7 @@ func TestAnIndexIsBuiltAndOtherServicesWriteDuringADistantBacklog(t *testing.T) 
 	}
 	s := newSite(t, 4)
 	var records []*kgo.Record
-	for i := range 25 * buckets {
+	for i := range 60 * buckets {
 		o := sample.Object{Bucket: fmt.Sprint("bucket-", i/4%buckets), Name: fmt.Sprint(i)}
 		if records = append(records, &kgo.Record{Partition: int32(i % 4), Value: o.Put()}); i < 4*buckets && i%4 == 0 {
 			s.addBucket(o.Bucket)
@@ -153,8 +153,8 @@ func TestAnIndexIsBuiltAndOtherServicesWriteDuringADistantBacklog(t *testing.T) 
 	})
 	defer worker.Kill()
 	testenv.Eventually(t, patience, "the first batch", func() bool { return s.count("bucket-0") > 0 })
-	for _, field := range []string{"a", "b", "c"} {
-		_, err := s.db.DB.Collection("bucket-0").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{"value.tags." + field: 1}})
+	for i := 0; i < 20 && worker.Running(); i++ {
+		_, err := s.db.DB.Collection("bucket-0").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{fmt.Sprint("value.tags.t", i): 1}})
 		s.check(err)
 	}
 	if status := worker.Wait(5 * patience); status != 0 {

@@ -49,6 +49,8 @@ func (w *Worker) report(ctx context.Context, entries []*schedule.Entry, b batch.
 		switch {
 		case errors.Is(result.Err, parked.ErrQueued):
 			queued = true
+		case waitsForBucket(result) && item.Step.Incarnation() != "":
+			// Ordinary traffic: the bucket's entry is on its way, on another partition.
 		case result.Outcome == processor.Parked:
 			if parkedCount++; parkedCount == 1 {
 				firstParked = i

@@ -6,10 +6,13 @@ import (
 )
 
 const (
-	// Once halving is no help, a conflict is waited out for longer each time.
+	// Once halving is no help, a partition rests for a twentieth of the time that
+	// it has been failing, within these bounds. A race with another service is won
+	// by trying often, and a lock by waiting.
 	firstRest, longestRest = 2 * time.Millisecond, 500 * time.Millisecond
-	// LongRest is one that only a long run of conflicts leads to.
-	LongRest = longestRest / 2
+	restShare              = 20
+	// LongRest is one that only seconds of conflicts lead to. The partition is then stuck.
+	LongRest = 100 * time.Millisecond
 )
 
 // pace adapts one partition's batches to what gets committed, so that a document
@@ -18,8 +21,8 @@ type pace struct {
 	// shrunk is the most that a batch takes, or 0 for no limit. It halves at a
 	// failure and doubles at a commit. A shrunk partition runs alone.
 	shrunk int
-	// rest is how long the last conflict was waited out.
-	rest    time.Duration
+	// failingSince is when conflicts that halving cannot help began, or zero.
+	failingSince time.Time
 	resting bool
 	// stuck is set while the partition will not move for some time.
 	stuck bool
@@ -46,9 +49,12 @@ func (p *pace) fail(entries int, conflict bool) time.Duration {
 	if p.shrunk = max(1, entries/2); !conflict || entries > 1 {
 		return 0
 	}
-	p.rest = min(max(firstRest, 2*p.rest), longestRest)
-	p.stuck = p.rest >= LongRest
-	return p.rest/2 + rand.N(p.rest) // so that rivals fall out of step
+	if p.failingSince.IsZero() {
+		p.failingSince = time.Now()
+	}
+	rest := min(max(firstRest, time.Since(p.failingSince)/restShare), longestRest)
+	p.stuck = rest >= LongRest
+	return rest + rand.N(rest/2) // so that rivals fall out of step
 }
 
 const (
