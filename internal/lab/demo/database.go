@@ -79,7 +79,7 @@ func (db *database) upload(ctx context.Context, bucket, stem string, count int) 
 			if err != nil {
 				return err
 			}
-			documents[i] = bson.D{{Key: "_id", Value: o.MasterID()}, {Key: "value", Value: bson.Raw(value)}}
+			documents[i] = bson.D{{Key: "_id", Value: o.MasterID()}, {Key: "value", Value: value}}
 		}
 		_, err := db.DB.Collection(bucket).InsertMany(ctx, documents)
 		return err
