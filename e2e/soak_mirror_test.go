@@ -5,10 +5,12 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -123,12 +125,16 @@ func (m *mirrorTraffic) round(_ int, f *faults, count int) string {
 	return fmt.Sprintf("%d writes, %d recovery points checked", m.written-written, m.audits-audits)
 }
 
-// repair does as the operator is told to. It counts only if it begins after the workers have met the gap.
+// repair does as the operator is told to: once the workers have caught up, until it brings the recovery point back.
 func (m *mirrorTraffic) repair() error {
 	m.topic.WaitForCommit(m.t, recoverWithin)
-	_, err := m.ask("verify", "--repair", "--delete-extra", "--max-delete", "100000")
-	m.lostPosition = err != nil
-	return err
+	repair := m.start("verify", "--repair", "--delete-extra", "--max-delete", "100000")
+	if repair.Wait(patience) != 0 || strings.Contains(repair.Stderr(), "does not bring back the recovery point") {
+		m.t.Logf("a repair must be repeated:\n%s", repair.Output())
+		return errors.New("no repair brings the recovery point back")
+	}
+	m.lostPosition = false
+	return nil
 }
 
 // repeat runs a step over and over, in the background, until stop is called.
