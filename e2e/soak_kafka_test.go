@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -30,6 +31,11 @@ func (f *faults) startKafka(t *testing.T) *testenv.Topic {
 		f.add("Kafka's broker is killed", 2, target, func(dice) bool {
 			broker.Kill()
 			broker = start()
+			f.insist("ask the restarted broker", func() error {
+				_, err := f.topic.Admin.FetchOffsets(t.Context(), f.topic.Group)
+				ends, listing := f.topic.Admin.ListEndOffsets(t.Context(), f.topic.Name)
+				return errors.Join(err, listing, ends.Error())
+			})
 			return true
 		})
 		f.add("Kafka's broker freezes", 2, target, func(d dice) bool {

@@ -71,13 +71,22 @@ func (s *service) launch() { s.process = s.start(slices.Clone(s.args)...) }
 // stop allows for a process that is too young to have set up its signals.
 func (s *service) stop() {
 	s.process.Signal(syscall.SIGTERM)
-	if status := s.process.Wait(patience); status != 0 && s.process.Output() != "" {
+	if status := s.process.Wait(patience); status != 0 && s.process.Output() != "" && !s.refusedAtStart() {
 		s.t.Fatalf("process %d: exit status %d after SIGTERM: %s", s.process.PID(), status, s.process.Stderr())
 	}
 }
 
+// refusedAtStart is true of a worker that began while MongoDB denied it access. It must then exit.
+func (s *service) refusedAtStart() bool {
+	return strings.Contains(s.process.Stderr(), "access refused on MongoDB") && !strings.Contains(s.process.Stdout(), `"assigned"`)
+}
+
 func (s *service) wantRunning() {
-	if !s.process.Running() {
+	switch {
+	case s.process.Running():
+	case s.refusedAtStart():
+		s.launch()
+	default:
 		s.t.Fatalf("process %d ended by itself: %s", s.process.PID(), s.process.Stderr())
 	}
 }

@@ -209,7 +209,7 @@ func (o generatedObject) update(value bson.Raw) {
 		value = with(value, "retentionDate", o.date(2100), "originOp", "s3:ObjectRetention:Put")
 	case o.oneIn(3):
 		value = with(value, "acl.READ", bson.A{mark}, "originOp", "s3:ObjectAcl:Put")
-	case o.oneIn(3):
+	case o.oneIn(4):
 		part := with(emptyDocument, "key", mark, "size", 6, "start", 0, "dataStoreName", "warm")
 		value = with(value, "dataStoreName", "warm", "x-amz-storage-class", "warm", "location", bson.A{part}, "originOp", "s3:LifecycleTransition")
 		if version == "" && o.setting("versioningConfiguration", "Status").Type != 0 {
