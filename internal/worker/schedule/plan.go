@@ -64,7 +64,7 @@ func planBucket(free []*partition) *Job {
 }
 
 // planEntries takes what there is, from the partitions that are furthest behind.
-// It never waits for more, which earned 5% at best.
+// It never waits for more: that would earn 5% at best.
 func (q *Queue) planEntries(free []*partition) *Job {
 	j, size, bytes := &Job{}, q.size(), 0
 	for _, p := range free {

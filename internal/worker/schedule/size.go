@@ -23,7 +23,7 @@ type pace struct {
 	shrunk int
 	// failingSince is when conflicts that halving cannot help began, or zero.
 	failingSince time.Time
-	resting bool
+	resting      bool
 	// stuck is set while the partition will not move for some time.
 	stuck bool
 }
