@@ -54,6 +54,10 @@ func (f *faults) addService(name string, weight int, db *testenv.Database, comma
 	add("is cut off from MongoDB", 3, func(d dice) { cut(d, toMongoDB) })
 	add("is cut off from Kafka", 3, func(d dice) { cut(d, toKafka) })
 	f.add(name+" loses its connections in silence", weight, &s.target, func(d dice) bool {
+		// Seldom, since it can take a minute to get over.
+		if d.IntN(4) > 0 {
+			return false
+		}
 		[]*testenv.Proxy{toMongoDB, toKafka}[d.IntN(2)].Silence()
 		return true
 	})
