@@ -48,7 +48,7 @@ A TIME is ` + when.Forms + ".",
 	flags.StringVar(&a.flags.Source, "source", "", "production's MongoDB `URI`; its path is the database (or set source.uri)")
 	flags.BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once the first copy and all that production held at the start are committed (exit status 3 if stopped first)")
 	flags.StringVar(&since, "since", "", "start at `TIME` with no first copy; refused if the topic has a position, unless with --restart")
-	flags.BoolVar(&options.Restart, "restart", false, "give up the topic's position and start again; verify --repair --delete-extra must follow")
+	flags.BoolVar(&options.Restart, "restart", false, "give up the topic's position and make a new first copy; give it once, and then run verify --repair --delete-extra")
 	return command
 }
 

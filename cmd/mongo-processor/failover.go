@@ -17,7 +17,7 @@ func newFailoverCommand(a *app) *cobra.Command {
 		Use:   "failover (--source URI | --disaster)",
 		Short: "Make the sink the live site, and say what that loses",
 		Long: `Wait for the sink to catch up, print a checklist, and say which changes may be lost.
-With --apply, place the hold and store the instant and the recovery point.
+With --apply, also pause the workers for good, and store the instant and the recovery point.
 
 In a planned switch, stop writes at production first. The sink is ready once its recovery
 point has passed production's time at the start. With --disaster, it is ready once all

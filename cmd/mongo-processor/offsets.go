@@ -13,9 +13,9 @@ func newOffsetsCommand(a *app) *cobra.Command {
 	set := &cobra.Command{
 		Use:   "set TARGET...",
 		Short: "Move the checkpoints and the group's offsets",
-		Long: `Show what moving the checkpoints would skip or read again; with --apply, move them and
-the group's offsets. That group, and the one that last owned the checkpoints, must have
-no members: run "pause" first.
+		Long: `A checkpoint is how far the sink has applied a partition. Show what moving the checkpoints
+would skip or read again; with --apply, move them and the group's offsets. That group, and
+the one that last owned the checkpoints, must have no members: run "pause" first.
 
 TARGET is one of:
   earliest          the oldest entry that retention has left
@@ -34,7 +34,7 @@ TARGET is one of:
 	}
 	set.Flags().BoolVar(&apply, "apply", false, "make the change, instead of showing it")
 	a.jsonFlag(set, "print one JSON object a partition")
-	command := newGroup("offsets", "Move the checkpoints by hand", set)
+	command := newGroup("offsets", "Skip entries, or read them again", set)
 	command.Example = set.Example
 	return command
 }

@@ -15,12 +15,12 @@ func newParkedCommand(a *app) *cobra.Command {
 	command := newGroup("parked", "Work on the entries that could not be applied",
 		newParkedListCommand(a), newParkedShowCommand(a), newParkedReplayCommand(a), newParkedDiscardCommand(a))
 	command.Long = `Work on the entries that could not be applied. An entry is in one of three states:
-  waiting     its bucket has no record yet; it applies by itself once there is one
+  waiting     its bucket has not arrived; it applies by itself once that does
   parked      it stays until it is replayed or discarded
-  superseded  a later entry has reached its object, so it can only be discarded
+  superseded  a later entry has made it out of date, so it can only be discarded
 
 An ENTRY is an id from "parked list", or its record as PARTITION:OFFSET.`
-	command.Example = `  mongo-processor parked list --config config.yaml
+	command.Example = `  mongo-processor parked list --summary --config config.yaml
   mongo-processor parked show 0:1500 --raw --config config.yaml > entry.json
   mongo-processor parked replay 0:1500 --value entry.json --config config.yaml
   mongo-processor parked discard --state superseded --config config.yaml`
@@ -32,7 +32,7 @@ func chooseParked(command *cobra.Command, run func(context.Context, triage.Choic
 	var c triage.Choice
 	flags := command.Flags()
 	flags.StringSliceVar(&c.Buckets, "bucket", nil, "only entries for this `BUCKET`; may be repeated")
-	flags.StringVar(&c.Cause, "cause", "", "only this `CAUSE`: invalid, refused, no-bucket, earlier-bucket, or part of the error's text")
+	flags.StringVar(&c.Cause, "cause", "", "only this `CAUSE`: invalid, refused, no-bucket, earlier-bucket, locked, unsent, sites-own, or part of the error's text")
 	flags.StringSliceVar(&c.States, "state", nil, "only this `STATE`: parked, waiting or superseded; may be repeated")
 	flags.Int32SliceVar(&c.Partitions, "partition", nil, "only this `PARTITION`; may be repeated")
 	flags.Int64SliceVar(&c.Offsets, "offset", nil, "only this `OFFSET`; may be repeated")

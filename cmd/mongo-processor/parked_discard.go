@@ -14,7 +14,10 @@ func newParkedDiscardCommand(a *app) *cobra.Command {
 		Use:   "discard [ENTRY...]",
 		Short: "Remove parked entries for good",
 		Long: `Remove the chosen entries for good, without applying them, and list them. It acts at
-once. To discard every entry, waiting ones included, say --all.`,
+once. To discard every entry, waiting ones included, say --all.
+
+On a topic that capture feeds, discarding an entry that is not superseded ends the
+recovery point, until "verify --repair --delete-extra" has run.`,
 		Example: `  mongo-processor parked discard --state superseded --config config.yaml
   mongo-processor parked discard --bucket old-logs --dry-run --config config.yaml
   mongo-processor parked discard --all --json --config config.yaml > discarded.jsonl`,

@@ -31,7 +31,7 @@ Exit status: 0 all were applied; 3 some were not.`,
 	flags.StringVar(&request.ValueFile, "value", "", "a `FILE` with a corrected value for one entry; - is standard input")
 	flags.BoolVar(&request.Force, "force", false, "apply an entry even if it cannot be known whether it is superseded")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "write nothing; print each entry's outcome, the reason, and the fields that would change")
-	command.Flags().BoolVar(&request.Adopt, "adopt", false, "let a bucket entry take over a bucket that is this site's own")
+	command.Flags().BoolVar(&request.Adopt, "adopt", false, "let a bucket entry take over, or delete, a bucket that is this site's own")
 	overrideLockFlag(command, &request.OverrideLock)
 	a.jsonFlag(command, "print one JSON object an entry")
 	chooseParked(command, func(ctx context.Context, choice triage.Choice) error {

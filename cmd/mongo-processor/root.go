@@ -112,14 +112,20 @@ func (a *app) complain(err error) {
 func newRoot(a *app) *cobra.Command {
 	root := newRunCommand(a) // with no command, it is run
 	root.Use, root.Version = "mongo-processor", versionString()
-	root.Short = "Apply a Kafka stream of S3 object metadata to Zenko's MongoDB"
-	root.Long = `mongo-processor applies a Kafka stream of S3 object metadata to the MongoDB behind
-a Zenko object store. In ingestion mode it makes another system's objects local; in
-dr mode it mirrors a production site. With no command, it is "run".
+	root.Short = "Mirror a Zenko site's metadata through Kafka, and fail over to it"
+	root.Long = `mongo-processor keeps a second copy of a Zenko object store's metadata. "capture" sends
+production's changes to a Kafka topic, "run" applies them to another MongoDB, called the
+sink, and "failover" makes that the live site. With no command, it is "run".
+
+The mode says what is stored:
+  mirror     each document exactly as production has it
+  dr         production's documents, for a site that makes its own copy of the data
+  ingestion  another S3 system's objects, made local
 
 Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the answer is no.`
 	root.Example = `  mongo-processor demo
   mongo-processor check --config config.yaml --connect
+  mongo-processor capture --config config.yaml
   mongo-processor run --config config.yaml
   mongo-processor run --mode dr --brokers localhost:9092 --topic metadata --group dr \
       --mongodb mongodb://localhost:27017/metadata
@@ -138,10 +144,10 @@ Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the an
 	flags.StringVar(&a.file, "config", "", "configuration `FILE`, JSON or YAML (default $BACKBEAT_CONFIG_FILE, else conf/config.json)")
 	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: "+strings.Join(mode.Names(), ", ")+" (default: the one that the sink records for the topic, else ingestion)")
 	flags.StringVar(&a.flags.Brokers, "brokers", "", "Kafka `HOSTS`, comma-separated")
-	flags.StringVar(&a.flags.Topic, "topic", "", "the `TOPIC` to consume")
+	flags.StringVar(&a.flags.Topic, "topic", "", "the Kafka `TOPIC` that carries the entries")
 	flags.StringVar(&a.flags.Group, "group", "", "the Kafka consumer `GROUP`")
 	flags.StringVar(&a.flags.MongoDB, "mongodb", "", "the sink's `URI`; its path is the database")
-	flags.StringVar(&a.flags.Locations, "locations", "", "the locations `FILE`")
+	flags.StringVar(&a.flags.Locations, "locations", "", "Zenko's locations `FILE`, locationConfig.json")
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}

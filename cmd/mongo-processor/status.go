@@ -17,8 +17,11 @@ func newStatusCommand(a *app) *cobra.Command {
 		Use:   "status",
 		Short: "Show the lag and the recovery point, and whether the sink has caught up",
 		Long: `Show the recovery point, each partition's position, lag and owner, the parked entries, how
-close retention is, and any hold. The last line says whether the sink has caught up, or why
+close retention is, and any pause. The last line says whether the sink has caught up, or why
 not. It writes nothing and needs no worker. With Kafka gone, it reports what the sink knows.
+
+The recovery point is the time up to which the sink has all of production's changes, apart
+from those that are parked or waiting.
 
 Exit status: 0 caught up; 3 the lag, or the recovery point of a topic that capture feeds, is
 over --max-lag or unknown, or anything is parked or waiting; 1 MongoDB cannot be read.`,
