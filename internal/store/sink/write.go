@@ -106,7 +106,7 @@ func (s *Sink) send(ctx context.Context, writes []write, how Manner) ([]write, e
 		return failed, err
 	}
 	for _, run := range runs {
-		if failed, err := s.execute(ctx, s.singleKind(&run[0]), run); err != nil {
+		if failed, err := s.sendRun(ctx, run, how.Pinpoint); err != nil {
 			return failed, err
 		}
 	}
