@@ -80,8 +80,7 @@ groups:
       - alert: MongoProcessorMassDelete
         expr: |
           sum by (namespace, job) (rate(mongo_processor_removals_total[5m])) > 5
-          unless sum by (namespace, job) (rate(mongo_processor_removals_total[5m]))
-            <= 10 * sum by (namespace, job) (rate(mongo_processor_removals_total[1d] offset 30m))
+          > 10 * avg_over_time(sum by (namespace, job) (rate(mongo_processor_removals_total[5m]))[1d:5m] offset 30m)
         for: 1m
         labels:
           severity: critical
