@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
@@ -78,7 +80,8 @@ func (s *Store) pastsAfter(ctx context.Context, scope Scope, done *Past, visit f
 		{Key: "clusterTime", Value: 1}, {Key: "changes.step", Value: 1},
 	}))
 	var past *Past
-	err := each(ctx, s, pipeline, func(r row) error {
+	err := eachRaw(ctx, s, pipeline, func(raw bson.Raw) error {
+		r := readRow(raw)
 		before, err := r.before()
 		if err != nil {
 			return err
@@ -105,6 +108,27 @@ func (s *Store) pastsAfter(ctx context.Context, scope Scope, done *Past, visit f
 		return err
 	}
 	return visit(past)
+}
+
+// readRow copies what a Past needs out of a row, at a fraction of the cost of the driver's decoder.
+func readRow(raw bson.Raw) (r row) {
+	format, _ := rawdoc.Get(raw, "format").AsInt64OK()
+	r.Format, r.Origin = int(format), rawdoc.Text(rawdoc.Get(raw, "origin"))
+	for name, value := range rawdoc.Fields(rawdoc.Get(raw, "changes").Value) {
+		switch number, _ := value.AsInt64OK(); string(name) {
+		case "name":
+			r.Change.Name = rawdoc.Text(value)
+		case "versionId":
+			r.Change.VersionID = rawdoc.Text(value)
+		case "before":
+			r.Change.Before = slices.Clone(value.Value)
+		case "size":
+			r.Change.Size = int(number)
+		case "placement":
+			r.Change.Placement = number
+		}
+	}
+	return r
 }
 
 // before returns the live document that a change found, or nil.

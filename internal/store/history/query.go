@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -73,17 +74,24 @@ func stage[T any](operator string, argument T) bson.D {
 
 // each runs a pipeline and hands over its results one by one. An error of visit's is returned as it is.
 func each[T any](ctx context.Context, s *Store, pipeline []bson.D, visit func(T) error) error {
+	return eachRaw(ctx, s, pipeline, func(raw bson.Raw) error {
+		var result T
+		if err := bson.Unmarshal(slices.Clone(raw), &result); err != nil {
+			return &readError{err}
+		}
+		return visit(result)
+	})
+}
+
+// eachRaw is each with results that are valid only during their visit.
+func eachRaw(ctx context.Context, s *Store, pipeline []bson.D, visit func(bson.Raw) error) error {
 	cursor, err := s.collection.Aggregate(ctx, pipeline, options.Aggregate().SetAllowDiskUse(true).SetBatchSize(cursorBatch))
 	if err != nil {
 		return &readError{err}
 	}
 	defer sink.Within(context.WithoutCancel(ctx), time.Second, cursor.Close) //nolint:errcheck // else the cursor times out
 	for cursor.Next(ctx) {
-		var result T
-		if err := cursor.Decode(&result); err != nil {
-			return &readError{err}
-		}
-		if err := visit(result); err != nil {
+		if err := visit(cursor.Current); err != nil {
 			return err
 		}
 	}
