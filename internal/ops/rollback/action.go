@@ -28,9 +28,9 @@ const (
 
 // Action is what happens to a bucket, to one version, or to a master that does more than follow its versions.
 type Action struct {
-	Kind Kind   `json:"action"`
+	Kind   Kind   `json:"action"`
 	Bucket string `json:"bucket"`
-	Name string `json:"key"`
+	Name   string `json:"key"`
 	// IsBucket is true if it is about the bucket itself, and Replaces if a later one of that name makes way for it.
 	IsBucket bool `json:"isBucket,omitempty"`
 	Replaces bool `json:"replaces,omitempty"`
@@ -42,10 +42,10 @@ type Action struct {
 	Fields []string `json:"fields,omitempty"`
 	// KeepsPlacement is true if it keeps the placement that another service has
 	// given it since, and UndoesPlacement if it loses it.
-	KeepsPlacement  bool   `json:"keepsPlacement,omitempty"`
-	UndoesPlacement bool   `json:"undoesPlacement,omitempty"`
+	KeepsPlacement  bool `json:"keepsPlacement,omitempty"`
+	UndoesPlacement bool `json:"undoesPlacement,omitempty"`
 	// Error is why it is left, is locked or fails.
-	Error           string `json:"error,omitempty"`
+	Error string `json:"error,omitempty"`
 }
 
 // Summary counts the actions.

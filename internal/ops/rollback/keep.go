@@ -64,5 +64,5 @@ func (p *part) addShelter() {
 	if master.sheltered = sheltered; shelter.Then == nil {
 		shelter.sheltered = sheltered
 	}
-	p.documents = append(versions, shelter, master)
+	p.documents = slices.Concat(versions, []*document{shelter, master})
 }

@@ -26,7 +26,9 @@ var (
 	partLimit  = load{documents: 500, bytes: maxBytes}
 )
 
-func (l load) reaches(limit load) bool { return l.documents >= limit.documents || l.bytes >= limit.bytes }
+func (l load) reaches(limit load) bool {
+	return l.documents >= limit.documents || l.bytes >= limit.bytes
+}
 
 // pass gathers the history's documents into parts, and the parts into batches,
 // which may span buckets. It reports their actions in order.

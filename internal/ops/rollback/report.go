@@ -14,7 +14,7 @@ import (
 // report prints a rollback as it goes, so its columns have fixed widths.
 type report struct {
 	Request
-	env job.Env
+	env      job.Env
 	progress *terminal.Progress
 	// sharesTerminal is true if the rows would land on the progress line.
 	sharesTerminal bool

@@ -55,7 +55,7 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 
 	out := newReport(env, request)
 	r := &Rollback{Sink: site.Sink, Options: options, Bucket: request.Bucket, Prefix: request.Prefix, To: to, KeepNew: request.KeepNew,
-OnAction: out.action, OnProgress: out.advance}
+		OnAction: out.action, OnProgress: out.advance}
 	start, err := r.Check(ctx)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func TestASurveyRanksTheBucketsAndDatesTheirDamage(t *testing.T) {
 	date(time.Minute)
 	tagged := photo("tagged", 1)
 	tagged.Tags = map[string]string{"a": "b"}
-	s.apply(marker("a", 2).Put(), photo("b", 1).Delete(), tagged.Put(), []byte(`{"bucket":"photos","key":"c","value":{"content-md5":"other"}}`))
+	s.apply(marker("a", 3).Put(), photo("b", 1).Delete(), tagged.Put(), []byte(`{"bucket":"photos","key":"c","value":{"content-md5":"other"}}`))
 	date(30*time.Minute + 20*time.Second)
 	s.check(s.RecordBucket(t.Context(), "run", "empty", s.bucketRecord("empty"), nil, nil))
 	date(32 * time.Minute)
