@@ -28,11 +28,11 @@ func TestABatchTakesTheSameRoundTripsWhateverItsSize(t *testing.T) {
 		spoils              bool
 		trips               int
 	}{
-		{"new objects", "", "put1", plain, false, 11},
-		{"new objects in a followed bucket", "", "put1", followed, false, 11},
-		{"churn", "put1 put2", churn, plain, false, 12},
-		{"churn in a followed bucket", "put1 put2", churn, followed, false, 10},
-		{"parked and superseded entries", "", "put1", plain, true, 14},
+		{"new objects", "", "put1", plain, false, 10},
+		{"new objects in a followed bucket", "", "put1", followed, false, 10},
+		{"churn", "put1 put2", churn, plain, false, 11},
+		{"churn in a followed bucket", "put1 put2", churn, followed, false, 9},
+		{"parked and superseded entries", "", "put1", plain, true, 13},
 	} {
 		r.run(c.name, func(t *testing.T, r *rig) {
 			if c.spoils {

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/rawdoc"
@@ -45,7 +47,9 @@ func TestTheMasterIsRightWhenTwoWritersChangeOneObjectAtOnce(t *testing.T) {
 			}
 		}
 	}
-	want(t, "guards left behind", r.count("__processor_guards"), 0)
+	listing, err := r.db.DB.Collection("__processor_guards").CountDocuments(t.Context(), bson.M{"objects": bson.M{"$exists": true}})
+	r.check(err)
+	want(t, "guards that still list objects", listing, 0)
 }
 
 // localize does what the copy engine does: it rewrites the version, and the master if that is its copy.

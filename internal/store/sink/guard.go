@@ -13,16 +13,14 @@ import (
 
 // Snapshot isolation lets two transactions each change a different version of
 // one object and both commit, leaving a master that suits neither. So each
-// inserts and deletes one guard: a document that lists its objects, under a
-// unique index. Of two that list the same object, one must start again.
+// lists its objects in a guard, under a unique index, and clears the list again.
+// Of two that list the same object, one must start again.
+//
+// The guards are a fixed few, one for each slot and lane. A new document each time
+// would leave index entries that every later use of their keys must step over.
 
 // guardIndex is sparse, since the guards of format 1 have no list.
 var guardIndex = mongo.IndexModel{Keys: bson.D{{Key: "objects", Value: 1}}, Options: options.Index().SetUnique(true).SetSparse(true)}
-
-type guardDocument struct {
-	ID      bson.ObjectID `bson:"_id"`
-	Objects []int64       `bson:"objects"`
-}
 
 // Guard is how one transaction keeps others from its objects.
 type Guard struct {
@@ -31,25 +29,26 @@ type Guard struct {
 	whole []int64
 }
 
-// place keeps other transactions from the objects until this one ends, and leaves nothing stored.
+// place keeps other transactions from the objects until this one ends.
 func (g Guard) place(ctx context.Context, objects []Object) error {
 	s := g.session.sink
 	if len(objects) == 0 || s.Standalone {
 		return nil
 	}
-	guard := guardDocument{ID: bson.NewObjectID(), Objects: g.whole}
-	if g.whole == nil {
-		guard.Objects = append(make([]int64, 0, len(objects)+laneCount), slotKey(0, g.session.slot), slotKey(1, g.session.slot))
+	keys := g.whole
+	if keys == nil {
+		keys = append(make([]int64, 0, len(objects)+laneCount), slotKey(0, g.session.slot), slotKey(1, g.session.slot))
 		for _, o := range objects {
-			guard.Objects = append(guard.Objects, o.Hash())
+			keys = append(keys, o.Hash())
 		}
-		slices.Sort(guard.Objects)
 	}
-	collection := s.DB.Collection(guardsName)
-	_, err := collection.InsertOne(ctx, guard)
-	if err == nil {
-		_, err = collection.DeleteOne(ctx, bson.D{{Key: "_id", Value: guard.ID}})
+	// The first two keys tell a slot's guard from a lane's, and each from its like.
+	id := ByID(fmt.Sprintf("%d/%d", keys[0], keys[1]))
+	slices.Sort(keys)
+	update := func(operator string, list []int64) *mongo.UpdateOneModel {
+		return mongo.NewUpdateOneModel().SetFilter(id).SetUpdate(bson.D{{Key: operator, Value: bson.D{{Key: "objects", Value: list}}}})
 	}
+	_, err := s.DB.Collection(guardsName).BulkWrite(ctx, []mongo.WriteModel{update("$set", keys).SetUpsert(true), update("$unset", nil)})
 	if err != nil {
 		g.session.slot = s.lanes.nextSlot() // in case another process has the same
 		return fmt.Errorf("write to %s: %w", guardsName, err)

@@ -78,6 +78,9 @@ func (q *Queue) take() *Job {
 	}
 	for _, s := range j.shares {
 		s.partition.busy = true
+		for _, item := range s.unsettled {
+			j.objects[q.objectOf(item)] = struct{}{}
+		}
 	}
 	q.running = append(q.running, j)
 	if j.Drain > 0 {

@@ -11,6 +11,10 @@ import (
 // them, while other buckets go on.
 const drainsPerBatch = 3
 
+// worthALane is the least that a batch must hold to run beside one that has its
+// next objects. To run the scraps as well cost a seventh of the speed on churn.
+const worthALane = 64
+
 // drain is the state of the entries that waited for a bucket which now exists.
 type drain struct {
 	wanted, running bool
@@ -23,7 +27,7 @@ type drain struct {
 func (q *Queue) plan() *Job {
 	var free []*partition
 	for _, p := range q.partitions {
-		if !p.busy && !p.pace.resting {
+		if !p.busy && !p.pace.resting && !slices.ContainsFunc(p.unsettled, func(item *batch.Item) bool { return q.isRunning(q.objectOf(item)) }) {
 			free = append(free, p)
 		}
 	}
@@ -66,7 +70,7 @@ func planBucket(free []*partition) *Job {
 // planEntries takes what there is, from the partitions that are furthest behind.
 // It never waits for more: that would earn 5% at best.
 func (q *Queue) planEntries(free []*partition) *Job {
-	j, size, bytes := &Job{}, q.size(), 0
+	j, size, bytes, cutShort := &Job{}, q.size(), 0, false
 	for _, p := range free {
 		alone := p.pace.isShrunk()
 		if alone && len(j.shares) > 0 {
@@ -74,7 +78,11 @@ func (q *Queue) planEntries(free []*partition) *Job {
 		}
 		count := 0
 		for _, e := range p.entries[:min(len(p.entries), p.pace.limit(size-len(j.Entries)))] {
-			if e.Item.Bucket != nil || q.mustWait(e) || bytes > 0 && bytes+e.size() > q.limits.MaxBytes {
+			if q.mustWait(e) {
+				cutShort = true
+				break
+			}
+			if e.Item.Bucket != nil || bytes > 0 && bytes+e.size() > q.limits.MaxBytes {
 				break
 			}
 			count, bytes = count+1, bytes+e.size()
@@ -86,23 +94,24 @@ func (q *Queue) planEntries(free []*partition) *Job {
 			}
 		}
 	}
-	if len(j.shares) == 0 {
+	if len(j.shares) == 0 || cutShort && len(j.Entries) < min(worthALane, size) {
 		return nil
 	}
 	return j
 }
 
+func (q *Queue) isRunning(object uint64) bool {
+	return object != 0 && slices.ContainsFunc(q.running, func(j *Job) bool {
+		_, has := j.objects[object]
+		return has
+	})
+}
+
 // mustWait reports whether the other lane has the entry's object, or is storing its bucket.
 func (q *Queue) mustWait(e *Entry) bool {
-	for _, j := range q.running {
-		if _, has := j.objects[e.object]; has && e.object != 0 {
-			return true
-		}
-		if j.isForBucket() && j.Entries[0].bucket() == e.bucket() && !j.shares[0].partition.pace.stuck {
-			return true
-		}
-	}
-	return false
+	return q.isRunning(e.object) || slices.ContainsFunc(q.running, func(j *Job) bool {
+		return j.isForBucket() && j.Entries[0].bucket() == e.bucket() && !j.shares[0].partition.pace.stuck
+	})
 }
 
 // size is the most entries that a batch should hold now.

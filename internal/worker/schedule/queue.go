@@ -124,10 +124,7 @@ func (q *Queue) Add(id int32, records []Record) {
 		for _, r := range records {
 			switch {
 			case r.IsEntry():
-				e := &Entry{Item: r.Item, Pulled: now, sent: r.Sent, before: p.fetched}
-				if address := r.Item.Step.Address(); address.Name != "" {
-					e.object = maphash.Comparable(q.seed, sink.Object{Bucket: address.Bucket, Name: address.Name})
-				}
+				e := &Entry{Item: r.Item, Pulled: now, sent: r.Sent, before: p.fetched, object: q.objectOf(r.Item)}
 				p.entries, p.fetched.RecordTime = append(p.entries, e), r.Sent
 				q.count(p, e, +1)
 			case r.Item != nil:
@@ -141,6 +138,13 @@ func (q *Queue) Add(id int32, records []Record) {
 			p.fetched.Next, p.fetched.LeaderEpoch, p.horizon = r.Offset+1, r.LeaderEpoch, r.Sent
 		}
 	})
+}
+
+func (q *Queue) objectOf(item *batch.Item) uint64 {
+	if address := item.Step.Address(); address.Name != "" {
+		return maphash.Comparable(q.seed, sink.Object{Bucket: address.Bucket, Name: address.Name})
+	}
+	return 0
 }
 
 // count adds an entry to the totals, or with a sign of -1 takes it off.
