@@ -49,7 +49,8 @@ func (r *replay) judge(entry *parked.Entry) *attempt {
 		a.decline("the corrected value is invalid too: %v", err)
 	case errors.Is(err, object.ErrNoObject):
 	case err == nil && a.item.Bucket != nil && (r.force || entry.WholeBucket && entry.Bucket == a.bucket()):
-		a.item.Bucket.Adopt = r.adopt
+		// A delete must not come along with the adoption that was meant to keep the objects.
+		a.item.Bucket.Adopt = r.adopt && (a.item.Bucket.Record != nil || r.named)
 	case err != nil && entry.Name == "":
 		a.decline("%v; it needs --value, and --force, since it cannot be known whether a later entry has reached its object", err)
 	case err != nil:

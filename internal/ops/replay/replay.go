@@ -4,6 +4,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/triage"
@@ -48,8 +49,9 @@ type replay struct {
 	// previewed is the order of the last entry, by bucket, that a dry run would have taken.
 	previewed map[string]int64
 	hasOutbox bool
-	// meansEarlier is true if the operator singled out entries of an earlier bucket.
-	meansEarlier bool
+	// named is true if the operator chose the entries one by one, and
+	// meansEarlier if they singled out entries of an earlier bucket.
+	named, meansEarlier bool
 }
 
 func newReplay(ctx context.Context, chosen triage.Chosen, request Request, value []byte) (*replay, error) {
@@ -73,7 +75,8 @@ func newReplay(ctx context.Context, chosen triage.Chosen, request Request, value
 
 // run replays the chosen entries, and reports each in order once its outcome is durable.
 func (r *replay) run(ctx context.Context, filter parked.Filter, report func(Result) error) error {
-	r.meansEarlier = len(filter.IDs)+len(filter.Offsets) > 0 || filter.Cause != ""
+	r.named = len(filter.IDs)+len(filter.Offsets) > 0
+	r.meansEarlier = r.named || filter.Cause != ""
 	return r.store.Walk(ctx, filter, parked.Whole, func(page []*parked.Entry) error {
 		attempts := make([]*attempt, len(page))
 		for i, entry := range page {
@@ -97,7 +100,16 @@ func (r *replay) run(ctx context.Context, filter parked.Filter, report func(Resu
 	})
 }
 
+// applyPending takes the bucket entries first, as a worker does, since the others may wait for them.
 func (r *replay) applyPending(ctx context.Context, attempts []*attempt) error {
+	bucketEntries := slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return a.item.Bucket == nil })
+	if err := r.applyInOrder(ctx, bucketEntries); err != nil {
+		return err
+	}
+	return r.applyInOrder(ctx, attempts)
+}
+
+func (r *replay) applyInOrder(ctx context.Context, attempts []*attempt) error {
 	if err := r.keepOrder(ctx, attempts); err != nil {
 		return err
 	}

@@ -120,7 +120,8 @@ func (f situation) delete(c Change) (Action, processor.Outcome, string, error) {
 	case f.isStored(c), f.stored != nil && !f.mirrored && c.Adopt:
 		return Remove, processor.Deleted, "the bucket is deleted", nil
 	case f.stored != nil && !f.mirrored:
-		return Bury, "", "", fmt.Errorf(`bucket %q %w, so it is not deleted. "parked discard" keeps it, and "parked replay --adopt" deletes it`, c.Name, ErrSitesOwn)
+		return Bury, "", "", fmt.Errorf(`bucket %q %w, so it is not deleted. "parked discard" keeps it; `+
+			`"parked replay --adopt ID", with this entry's id, deletes it and all its objects`, c.Name, ErrSitesOwn)
 	default:
 		return Bury, processor.Ignored, "no such bucket is stored", nil
 	}
@@ -148,7 +149,7 @@ func (f situation) put(c Change) (Action, processor.Outcome, string, error) {
 		return Remove, processor.Written, "the bucket replaces another of that name", nil
 	case !same && !c.Adopt:
 		return Leave, "", "", fmt.Errorf(`bucket %q %w, so it is not overwritten. To give it production's record and keep its objects, `+
-			`run "parked replay --adopt"; or delete it here, and run "parked replay"`, c.Name, ErrSitesOwn)
+			`run "parked replay --adopt --bucket NAME"; or delete it here, and run "parked replay"`, c.Name, ErrSitesOwn)
 	case keyFormat(f.stored) != wanted.Format:
 		return Leave, "", "", fmt.Errorf(`bucket %q has vFormat %s here and %s at the source, which would hide its objects. Delete it here, `+
 			`and run "verify --repair"`, c.Name, keyFormat(f.stored), wanted.Format)
