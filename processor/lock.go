@@ -44,6 +44,15 @@ func (p *Processor) CheckUnlocked(versionID string, stored *object.Metadata) err
 	return nil
 }
 
+// CheckSentUnlocked returns a *LockedError if the step puts a document that
+// ProtectLocked would keep. It serves whoever would drop a step unapplied.
+func (p *Processor) CheckSentUnlocked(step Step) error {
+	if step.entry == nil || step.entry.IsDelete() {
+		return nil
+	}
+	return p.CheckUnlocked(step.entry.OwnVersionID(), step.entry.Metadata)
+}
+
 // locks tells which documents are locked, as of one instant. The zero value says that none is.
 type locks struct {
 	protect bool

@@ -142,7 +142,7 @@ func (a *attempt) apply(ctx context.Context) (err error) {
 	if a.results, err = a.options.Processor.Process(ctx, a.reader, a.steps); err != nil {
 		return err
 	}
-	if err := a.buckets.IgnoreGone(ctx, a.steps, a.results); err != nil {
+	if err := a.buckets.IgnoreGone(ctx, a.options.Processor, a.steps, a.results); err != nil {
 		return err
 	}
 	if item := a.bucketItem(); item != nil {

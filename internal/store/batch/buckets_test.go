@@ -145,6 +145,8 @@ func TestBucketsFollowProductionAcrossIncarnations(t *testing.T) {
 				{"create1 reformat1", "written parked", "uid1 first 0 parked:invalid", false},
 				{"create1 lock1 drop1 create2", "written written parked parked", "uid1 first 1 parked:locked parked:locked", false},
 				{"create1 lock1 drop1 give1", "written written parked written", "uid1 second 1 superseded:locked", false},
+				{"create1 drop1 lock1 put1", "written deleted parked ignored", "parked:locked", false},
+				{"lock1 create1 drop1", "parked written deleted", "parked:locked", false},
 				{"create1 put1 drop1", "parked parked parked", "uid9 parked:sites-own parked:sites-own", true},
 				{"give9 put9", "written written", "uid9 second 1", true},
 			} {

@@ -150,8 +150,9 @@ func (s *Store) Known(ctx context.Context) ([]string, error) {
 }
 
 // IgnoreGone turns the results that would wait for an incarnation that has been
-// deleted into ignored ones. They parallel the steps.
-func (s *Store) IgnoreGone(ctx context.Context, steps []processor.Step, results []processor.Result) error {
+// deleted into ignored ones. They parallel the steps. The put of a locked version
+// parks: it would have kept the bucket, had the delete not overtaken it.
+func (s *Store) IgnoreGone(ctx context.Context, p *processor.Processor, steps []processor.Step, results []processor.Result) error {
 	waiting := map[string][]int{}
 	for i, step := range steps {
 		if step.Incarnation() != "" && errors.Is(results[i].Err, processor.ErrNoBucket) {
@@ -170,6 +171,10 @@ func (s *Store) IgnoreGone(ctx context.Context, steps []processor.Step, results 
 	for _, k := range keys {
 		for _, i := range waiting[k] {
 			results[i] = processor.Result{Outcome: processor.Ignored, Reason: "its bucket has been deleted", Address: results[i].Address}
+			if locked := p.CheckSentUnlocked(steps[i]); locked != nil {
+				locked = fmt.Errorf(`its bucket was deleted before it arrived, though %w. Bring the bucket back with "rollback", and run "parked replay"`, locked)
+				results[i].Outcome, results[i].Reason, results[i].Err = processor.Parked, locked.Error(), locked
+			}
 		}
 	}
 	return err

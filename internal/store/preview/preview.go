@@ -78,7 +78,7 @@ func (p *Preview) pass(ctx context.Context, steps []processor.Step) (results []p
 		if results, err = p.pipeline.Process(ctx, overlay{reader, p}, steps); err != nil {
 			return err
 		}
-		return p.buckets.IgnoreGone(ctx, steps, results)
+		return p.buckets.IgnoreGone(ctx, p.pipeline, steps, results)
 	})
 	p.changed.add(results)
 	return results, err
