@@ -18,15 +18,18 @@ import (
 	"mongo-processor/locations"
 )
 
+// recordedLocations are those of the traces, as a D/R site sees them.
+var recordedLocations = locations.Set{
+	"us-east-1": {Type: "crr", IsCRR: true}, "warm": {Type: "crr", IsCRR: true}, "tape": {Type: "dmf", IsCRR: true, IsCold: true},
+}
+
 // The buckets trace is left out: a connector's entries cannot delete a bucket or create it again.
 func TestCloudServersRecordedTrafficEndsWithVerifyClean(t *testing.T) {
 	t.Parallel()
 	const partitions = 3
 	trace := traces.Join(slices.DeleteFunc(traces.All(), func(trace traces.Trace) bool { return strings.HasPrefix(trace.Name, "buckets-") })...)
 	source, s := testenv.MongoDB(t), newSite(t, partitions)
-	s.write(filepath.Join(filepath.Dir(s.config), "locationConfig.json"), marshal(t, locations.Set{
-		"us-east-1": {Type: "crr", IsCRR: true}, "warm": {Type: "crr", IsCRR: true}, "tape": {Type: "dmf", IsCRR: true, IsCold: true},
-	}))
+	s.write(filepath.Join(filepath.Dir(s.config), "locationConfig.json"), marshal(t, recordedLocations))
 	production := trace.Final()
 	store := func(db *testenv.Database, collection string) {
 		if documents := slices.Collect(maps.Values(production[collection])); len(documents) > 0 {
@@ -106,4 +109,20 @@ func TestEveryTraceEndsMirroredWhereverTheFirstCopyCutsIn(t *testing.T) {
 			c.wantMirrored()
 		})
 	}
+}
+
+func TestEveryTraceReachesADRSiteThroughCapture(t *testing.T) {
+	t.Parallel()
+	production := testenv.OneNode(t)
+	c := newCapturedOn(t, production, production.Sibling(t))
+	c.set(`"mode": "dr"`)
+	c.write(filepath.Join(filepath.Dir(c.config), "locationConfig.json"), marshal(t, recordedLocations))
+	c.run(0, "capture", "--until-caught-up")
+	c.replay(traces.Join(traces.All()...).Writes)
+	c.run(0, "capture", "--until-caught-up")
+	c.catchUp()
+	if c.count(parkedStore) != 0 {
+		t.Errorf("entries are parked or waiting:\n%.5000s", c.run(0, "parked", "list").Output())
+	}
+	wantText(t, c.run(0, "verify", "--settle", "0", "--all").Output(), "the sink matches the source")
 }
