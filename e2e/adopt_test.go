@@ -75,3 +75,19 @@ func TestAdoptingKeepsTheSitesObjectsAndLetsInThoseThatWaited(t *testing.T) {
 	c.run(0, "parked", "replay", "--adopt", left[0].ID)
 	wantCounts(map[string]int{"photos": 4, "reborn": 2, "deleted": 0})
 }
+
+func TestABucketThatProductionPutsBackIsParkedUntilARepairFetchesIt(t *testing.T) {
+	t.Parallel()
+	c := newCaptured(t)
+	c.fill(c.production, "photos", "first", "a")
+	c.run(0, "capture", "--until-caught-up")
+	c.deleteAtProduction("photos")
+	c.fill(c.production, "photos", "first", "a", "b")
+	c.run(0, "capture", "--until-caught-up")
+	c.catchUp()
+	wantText(t, c.run(0, "parked", "list", "--cause", "unsent", "--json").Stdout(), "has put the same record back")
+
+	c.run(0, "verify", "--repair", "--settle", "0", "--all")
+	c.awaitCount("photos", 2)
+	wantText(t, c.run(0, "parked", "list", "--state", "superseded", "--json").Stdout(), "has put the same record back")
+}

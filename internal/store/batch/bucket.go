@@ -146,6 +146,9 @@ func (a *attempt) changeBucket(ctx context.Context, item *Item) (result processo
 	if item.removed && change.Record == nil && result.Outcome == processor.Ignored {
 		result.Outcome, result.Reason = processor.Deleted, "the bucket is deleted"
 	}
+	if err == nil && change.Record == nil && result.Outcome != processor.Parked {
+		err = a.parked.RemoveRepeats(ctx, change.Name, change.Incarnation, item.order())
+	}
 	if err != nil || result.Outcome == processor.Parked || result.Outcome == processor.Ignored {
 		return result, err
 	}

@@ -136,7 +136,9 @@ func TestBucketsFollowProductionAcrossIncarnations(t *testing.T) {
 				{"create1 put1 create1", "written written duplicate", "uid1 first 1", false},
 				{"create1 give1", "written written", "uid1 second 0", false},
 				{"put1 create1 put1", "parked written parked", "uid1 first 2", false},
-				{"create1 put1 drop1 put1 create1 drop1", "written written deleted ignored ignored ignored", "", false},
+				{"create1 put1 drop1 put1 create1 drop1", "written written deleted ignored parked ignored", "", false},
+				{"create1 drop1 create1 put1", "written deleted parked ignored", "parked:unsent", false},
+				{"create1 drop1 create2 create1 drop1", "written deleted written ignored ignored", "uid2 first 0", false},
 				{"put1 drop1", "parked ignored", "", false},
 				{"create1 put2 put1", "written parked written", "uid1 first 1 waiting:no-bucket", false},
 				{"create1 put2 put1 drop1 create2 put1", "written parked written deleted written ignored", "uid2 first 1", false},
@@ -176,6 +178,20 @@ func TestAnAdoptedBucketKeepsItsObjects(t *testing.T) {
 	want(t, "the adoption", m.applyBy(m.writer, []*batch.Item{item}), "written")
 	m.drain()
 	want(t, "the bucket", m.state("photos"), "uid1 first 2")
+}
+
+func TestAnEntryThatWasParkedWithoutItsIncarnationIsNotDrainedForEver(t *testing.T) {
+	t.Parallel()
+	m := newMirror(t, testenv.MongoDB(t))
+	want(t, "outcomes", m.applyBy(m.writer, m.read("photos", "put2 create1")), "parked written")
+	_, err := m.db.DB.Collection("__processor_parked").UpdateMany(t.Context(), bson.D{}, bson.M{"$unset": bson.M{"incarnation": ""}})
+	m.check(err)
+
+	entry := m.parked()[0]
+	want(t, "the drain", m.applyBy(m.writer, []*batch.Item{batch.Retry(m.pipeline, entry, entry.Value)}), "parked")
+	ready, err := parked.NewStore(m.sink).HasReady(t.Context(), parked.Drainer{Topic: topic})
+	m.check(err)
+	want(t, "ready again", ready, false)
 }
 
 func TestAnInterruptedDeleteIsFinishedAndAllOfItIsInTheHistory(t *testing.T) {

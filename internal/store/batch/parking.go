@@ -69,16 +69,28 @@ func (a *attempt) entryFor(i int) (_ *parked.Entry, isNews bool) {
 	if item.Parked == nil {
 		entry := parked.New(item.Record, result, a.order+int64(i))
 		entry.Mode, entry.WholeBucket = a.options.Mode, item.Bucket != nil
-		if a.options.Processor.FollowsBuckets() {
-			entry.Incarnation = item.Step.Incarnation()
-		}
+		entry.Incarnation = a.incarnation(item)
 		return entry, true
 	}
 	entry := new(*item.Parked)
 	if entry.State == parked.Waiting {
 		entry.SetCause(result.Err)
+		// If another mode or release parked it without one, it would be ready again at once, for ever.
+		entry.Incarnation = a.incarnation(item)
 	}
 	return entry, entry.State != item.Parked.State
+}
+
+// incarnation is "" if any bucket of the item's name will do.
+func (a *attempt) incarnation(item *Item) string {
+	switch {
+	case item.Bucket != nil:
+		return item.Bucket.Incarnation
+	case a.options.Processor.FollowsBuckets():
+		return item.Step.Incarnation()
+	default:
+		return ""
+	}
 }
 
 // replayable holds the parked entries that a later one would supersede, by object.

@@ -4,8 +4,11 @@ package buckets
 
 import (
 	"errors"
+	"fmt"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"mongo-processor/object"
 )
 
 // Change is what should become of one incarnation of a bucket.
@@ -22,3 +25,13 @@ type Change struct {
 
 // ErrSitesOwn parks a change to a bucket that the mirror did not make.
 var ErrSitesOwn = errors.New("is this site's own")
+
+// cameBackError names a bucket whose record came after its delete. It is
+// object.ErrUnsent, since only a repair can fetch what the sink now lacks.
+type cameBackError string
+
+func (e cameBackError) Error() string {
+	return fmt.Sprintf(`bucket %q was deleted, and production has put the same record back. Its entries are ignored until "verify --repair" fetches it`, string(e))
+}
+
+func (cameBackError) Unwrap() error { return object.ErrUnsent }

@@ -139,6 +139,9 @@ func (f situation) put(c Change) (Action, processor.Outcome, string, error) {
 	}
 	same := f.isStored(c)
 	switch {
+	case f.buried && !c.Restore && f.stored == nil:
+		// Production may have put the record back. If this is only a repeat, so is the delete that follows.
+		return Leave, "", "", cameBackError(c.Name)
 	case f.buried && !c.Restore && !same:
 		return Leave, processor.Ignored, "that bucket has been deleted", nil
 	case f.stored == nil:

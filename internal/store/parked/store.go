@@ -145,6 +145,17 @@ func (s *Store) SupersedeBucket(ctx context.Context, bucket string, order int64)
 	return nil
 }
 
+// RemoveRepeats removes the bucket entries that were parked, before an order, for
+// naming an incarnation that is gone. It is for when that is deleted once more.
+func (s *Store) RemoveRepeats(ctx context.Context, bucket, incarnation string, order int64) error {
+	_, err := s.collection.DeleteMany(ctx, bson.D{{Key: "state", Value: sink.In([]State{Parked, Superseded})}, {Key: "bucket", Value: bucket},
+		{Key: "order", Value: bson.D{{Key: "$lt", Value: order}}}, {Key: "wholeBucket", Value: true}, {Key: "cause", Value: Unsent}, {Key: "incarnation", Value: incarnation}})
+	if err != nil {
+		return fmt.Errorf("remove parked entries: %w", err)
+	}
+	return nil
+}
+
 func decode(cursor *mongo.Cursor) (*Entry, error) {
 	var entry Entry
 	if err := cursor.Decode(&entry); err != nil {
