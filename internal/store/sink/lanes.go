@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -35,6 +36,8 @@ const (
 	// every announceEvery. It is alone once it has found no other for aloneAfter.
 	announceEvery = 2 * time.Second
 	aloneAfter    = 10 * time.Second
+	// listingWithin is how long a whole guard waits for this process's other transactions.
+	listingWithin = time.Second
 )
 
 func slotKey(lane, slot int) int64 { return int64(lane*slots + slot) }
@@ -48,6 +51,8 @@ type lanes struct {
 	sharedAt, announce time.Time
 	busy               [laneCount]*Session
 	objects            [laneCount]map[Object]struct{}
+	// listing has the sessions whose guards list their objects. Each channel is closed when that ends.
+	listing map[*Session]chan struct{}
 }
 
 func (l *lanes) nextSlot() int {
@@ -73,10 +78,39 @@ func (s *Session) Guard(ctx context.Context, control Control, objects []Object, 
 			return guard, fmt.Errorf("write to %s: %w", controlName, err)
 		}
 	}
-	if alone && isWorker {
+	// A list of few objects is cheaper, unless it would meet the other lane's whole guard.
+	if alone && isWorker && (len(objects) > slots+idBits || s.sink.lanes.inUse()) {
 		guard.whole = s.sink.lanes.enter(s, objects)
 	}
+	patience, cancel := context.WithTimeout(ctx, listingWithin)
+	defer cancel()
+	for _, ended := range s.sink.lanes.begin(s, guard.whole == nil) {
+		select {
+		case <-ended:
+		case <-patience.Done():
+		}
+	}
 	return guard, nil
+}
+
+func (l *lanes) inUse() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.busy != [laneCount]*Session{}
+}
+
+// begin notes a guard that lists its objects. For a whole one, it returns the ends of those that it would lose to.
+func (l *lanes) begin(s *Session, lists bool) []chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !lists {
+		return slices.Collect(maps.Values(l.listing))
+	}
+	if l.listing == nil {
+		l.listing = map[*Session]chan struct{}{}
+	}
+	l.listing[s] = make(chan struct{})
+	return nil
 }
 
 func (l *lanes) observe(writer int64) (id int64, announce, alone bool) {
@@ -123,6 +157,10 @@ func (l *lanes) enter(s *Session, objects []Object) (keys []int64) {
 func (l *lanes) leave(s *Session, inDoubt bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if ended := l.listing[s]; ended != nil {
+		close(ended)
+		delete(l.listing, s)
+	}
 	if lane := slices.Index(l.busy[:], s); lane >= 0 {
 		l.busy[lane], l.objects[lane] = nil, nil
 		if inDoubt {
