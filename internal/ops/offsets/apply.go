@@ -103,7 +103,8 @@ func (p *Plan) positionAfter(move Move, gapAt time.Time) sink.Position {
 	switch {
 	case move.To < before.Next, move.Recreated:
 		// Entries that are applied again take objects back to before the last heartbeat.
-		after.Heartbeat.UpTo = time.Time{}
+		// They can also bring back what a restart lost the delete of, so its next heartbeat must count as a new gap.
+		after.Heartbeat = sink.Heartbeat{Seen: before.Heartbeat.Seen}
 	case move.To == before.Next:
 		after.RecordTime = before.RecordTime
 	}

@@ -175,7 +175,11 @@ func TestAMoveForwardLeavesAGapAndAMoveBackLeavesNoHeartbeatsTime(t *testing.T) 
 			t.Fatal(err)
 		}
 		got := plan.claims(now)[0].Want
-		if got.Heartbeat != (sink.Heartbeat{Seen: true, UpTo: c.upTo, Restarted: earlier}) || got.GapAt != c.gapAt {
+		want := sink.Heartbeat{Seen: true}
+		if !c.upTo.IsZero() {
+			want.UpTo, want.Restarted = c.upTo, earlier
+		}
+		if got.Heartbeat != want || got.GapAt != c.gapAt {
 			t.Errorf("%s: got %+v, and a gap at %v", name, got.Heartbeat, got.GapAt)
 		}
 	}

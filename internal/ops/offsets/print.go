@@ -52,6 +52,7 @@ func (p *Plan) explain(env job.Env) {
 		misses = misses || p.misses(m)
 		if checkpoint := p.seen.Checkpoints[m.Partition]; checkpoint != nil && checkpoint.Heartbeat.Seen {
 			mirrored = true
+			misses = misses || m.To < checkpoint.Next && !checkpoint.Heartbeat.Restarted.IsZero()
 		}
 		repeats = repeats || m.ReadAgain > 0
 	}
