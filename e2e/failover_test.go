@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/when"
@@ -140,7 +143,77 @@ func TestAForcedFailoverNeedsNoKafkaAndOutlastsPauseAndResume(t *testing.T) {
 	wantText(t, s.run(3, "status").Stdout(), "Failed over:    at "+when.Stamp(first.At), "this site has failed over")
 	s.wantPhotos(1)
 
+	// The failover vouches for no other topic.
+	next := s.topic.NewTopic(t, 1)
+	s.check(next.NewClient(t).ProduceSync(t.Context(), &kgo.Record{Topic: next.Name, Value: photo("new", 0).Put()}).FirstErr())
+	wantText(t, s.run(3, "failover", "--disaster", "--wait=0", "--apply", "--topic", next.Name).Stdout(), "resume --force", "1 entry to apply")
+
 	s.run(0, "resume", "--force")
 	s.awaitCount("photos", 2)
 	probes.await(recoveryExpected, 1)
+	probes.await(recoveryPoint, 0)
+	wantText(t, s.run(3, "status", "--max-lag=1h").Stdout(), "after a failover", "verify --repair --delete-extra")
+}
+
+func TestAClockThatRunsAheadAtProductionDoesNotPutTheMetricInTheFuture(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	_, probes := s.startProbed()
+	s.send(0, heartbeatUpTo(secondsAgo(-time.Hour)))
+	probes.await(recoveryExpected, 1)
+	if point := probes.value(recoveryPoint); point == 0 || point > float64(time.Now().Unix()) {
+		t.Errorf("the metric is %v", time.Unix(int64(point), 0))
+	}
+}
+
+func TestMovingBackToBeforeARestartTakesAnotherRepair(t *testing.T) {
+	t.Parallel()
+	s, production := newSite(t, 1), testenv.MongoDB(t)
+	newSiteOn(t, production, s.topic)
+	restarted, _ := (&wire.Entry{Type: wire.Heartbeat, UpTo: secondsAgo(0), Restarted: secondsAgo(time.Minute)}).Append(nil)
+	s.send(0, photo("its delete was lost", 0).Put(), restarted)
+	s.catchUp()
+	s.run(0, "verify", "--source", production.URI, "--settle=0", "--repair", "--delete-extra")
+	s.run(0, "status", "--max-lag=1h")
+
+	wantText(t, s.run(0, "offsets", "set", "earliest", "--apply").Stdout(), "no recovery point")
+	s.catchUp()
+	s.wantPhotos(1)
+	wantText(t, s.statusReport(3, "--max-lag=1h").NoRecoveryPoint, "capture --restart")
+}
+
+func TestADisasterHalfwayThroughTheFirstCopyIsNotPlainlyReady(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.send(0, photo("cat", 0).Put(), heartbeatUpTo(time.Time{}))
+	s.catchUp()
+	wantText(t, s.run(0, "failover", "--disaster", "--apply").Stdout(), "Ready, but the sink may hold only a part of the site.", "Changes of any age may be lost")
+	wantText(t, s.run(3, "status").Stdout(), "with no recovery point", "first copy")
+}
+
+func TestAFailoverOnAShardedSinkGivesAnInstantBetweenTheWorkersAndTheClients(t *testing.T) {
+	t.Parallel()
+	s := newShardedSite(t, 1)
+	_, probes := s.startProbed()
+	point := secondsAgo(time.Minute)
+	s.send(0, append(s.puts("mirrored"), heartbeatUpTo(point))...)
+	probes.await(recoveryPoint, float64(point.Unix()))
+	wantText(t, s.run(0, "failover", "--disaster", "--apply").Stdout(), "Ready.", "from "+when.Stamp(point))
+	s.send(0, s.puts("late")...)
+	bucket := s.db.DB.Collection(s.buckets[0])
+	_, err := bucket.InsertOne(t.Context(), bson.M{"_id": "a client's"})
+	s.check(err)
+
+	since := bson.Timestamp{T: uint32(s.statusReport(3).Failover.At.Unix())}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	changes, err := bucket.Watch(ctx, bson.A{}, options.ChangeStream().SetStartAtOperationTime(&since))
+	s.check(err)
+	defer changes.Close(ctx)
+	if !changes.Next(ctx) || changes.Current.Lookup("documentKey", "_id").StringValue() != "a client's" {
+		t.Errorf("the first change since the failover is %v, with error %v", changes.Current, changes.Err())
+	}
+	if s.stored(s.buckets[0], photo("late", 0).MasterID()) != nil {
+		t.Error("a worker wrote after the failover")
+	}
 }

@@ -21,7 +21,7 @@ func (w *Worker) watchRecoveryPoint(ctx context.Context) {
 			recovery, control, err := w.sink.Recovery(ctx, w.cfg.Topic, partitions)
 			if err == nil {
 				expected = recovery.Expected && (control.Hold == nil || control.Hold.Failover == nil)
-				w.metrics.SetRecoveryPoint(recovery.Point, expected)
+				w.metrics.SetRecoveryPoint(recovery.Capped(), expected)
 			}
 			return err
 		})

@@ -43,6 +43,19 @@ func (c *checklist) obstacles() (obstacles []string) {
 	return append(obstacles, r.SetAside()...)
 }
 
+// doubt completes "Ready". In a disaster that means only that waiting would bring no more.
+func (c *checklist) doubt() string {
+	switch r := c.report; {
+	case r.Recovery.Expected && r.Recovery.Streamed.IsZero():
+		return ", but the sink may hold only a part of the site"
+	case r.Empty:
+		return ", but the sink is empty"
+	case r.Recovery.NeedsRepair():
+		return ", but there is no recovery point"
+	}
+	return ""
+}
+
 func (c *checklist) print(env job.Env) {
 	r := c.report
 	line := func(name, text string) { env.Sayf("%-16s%s", name+":", terminal.Message(text)) }
@@ -61,7 +74,9 @@ func (c *checklist) print(env job.Env) {
 	line("Kafka", c.kafkaText())
 	line("Parked", terminal.Count(r.Parked))
 	line("Waiting", terminal.Count(r.Waiting))
-	if r.Hold != nil {
+	if r.Failover != nil {
+		line("Failed over", "from another topic, at "+when.Format(r.Failover.At, r.Time)+`, so nothing is applied until "resume --force"`)
+	} else if r.Hold != nil {
 		line("Paused", "since "+when.Format(r.Hold.Since, r.Time)+", so nothing more is applied")
 	} else if r.Members != nil && *r.Members == 0 {
 		line("Workers", "none is running")

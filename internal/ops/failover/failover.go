@@ -12,6 +12,7 @@ import (
 	"mongo-processor/internal/ops/pause"
 	"mongo-processor/internal/ops/status"
 	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
@@ -47,8 +48,13 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	if err != nil {
 		return err
 	}
-	if hold != nil && hold.Failover != nil {
-		return repeat(ctx, site, request, hold.Failover)
+	var earlier *sink.Failover
+	if hold != nil {
+		earlier = hold.Failover
+	}
+	// A failover from another topic says nothing of this one, which its hold may have kept from being applied.
+	if earlier != nil && earlier.Topic == site.Config.Topic {
+		return repeat(ctx, site, request, earlier)
 	}
 
 	c := checklist{disaster: request.Disaster}
@@ -63,12 +69,16 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	obstacles := strings.Join(c.obstacles(), "; ")
 	switch {
 	case obstacles == "":
-		env.Sayf("Ready.")
+		env.Sayf("Ready%s.", c.doubt())
 	case request.Force:
 		env.Sayf("Not ready, but forced: %s.", terminal.Message(obstacles))
 	default:
 		env.Sayf("Not ready: %s.\nNothing was changed. With --force, it would fail over all the same.", terminal.Message(obstacles))
 		return job.ErrNo
+	}
+	if earlier != nil {
+		env.Sayf("%s", c.loss(c.report.Recovery))
+		return repeat(ctx, site, request, earlier)
 	}
 	if !request.Apply {
 		env.Sayf("%s\nNothing was changed. Add --apply to fail over.", c.loss(c.report.Recovery))
@@ -134,7 +144,7 @@ func (c *checklist) await(ctx context.Context, site *job.Site, wait time.Duratio
 // promote places the hold. The record goes with it, so that a run which is cut
 // short leaves one that is safe, and is made exact once the workers are fenced.
 func promote(ctx context.Context, site *job.Site, report *status.Report) (*sink.Failover, error) {
-	s, record := site.Sink, &sink.Failover{Recovery: report.Recovery}
+	s, record := site.Sink, &sink.Failover{Topic: report.Topic, Recovery: report.Recovery}
 	tick := func(ctx context.Context) (err error) {
 		record.At, err = s.Tick(ctx)
 		return err
@@ -147,6 +157,10 @@ func promote(ctx context.Context, site *job.Site, report *status.Report) (*sink.
 	}
 	err := s.Ask(ctx, func(ctx context.Context) (err error) {
 		if record.Recovery, _, err = s.Recovery(ctx, report.Topic, len(report.Partitions)); err != nil {
+			return err
+		}
+		// The point has moved on since the checklist, perhaps past an entry that was set aside.
+		if report.Parked, report.Waiting, err = parked.NewStore(s).Count(ctx); err != nil {
 			return err
 		}
 		// In the next second no worker wrote, so the way back returns none of production's own changes to it.
@@ -172,7 +186,7 @@ func repeat(ctx context.Context, site *job.Site, request Request, done *sink.Fai
 			return err
 		}
 	}
-	site.Sayf("The recovery point was %s", terminal.Message(status.DescribeRecovery(done.Recovery, time.Now())))
+	site.Sayf("The recovery point of topic %q was %s", done.Topic, terminal.Message(status.DescribeRecovery(done.Recovery, time.Now())))
 	announce(site, "Already failed over", done)
 	return nil
 }

@@ -105,12 +105,18 @@ func Resume(ctx context.Context, env job.Env, force bool) error {
 			"If it is to be a sink again, add --force.", when.Format(hold.Failover.At, time.Now()))
 		return job.ErrNo
 	}
+	// Clients have written over these streams. A new topic has no checkpoint yet, and so no gap.
+	if hold.Failover != nil {
+		if err := site.Sink.Ask(ctx, site.Sink.RecordGaps); err != nil {
+			return err
+		}
+	}
 	if err := site.Sink.Ask(ctx, site.Sink.Resume); err != nil {
 		return err
 	}
 	env.Sayf("Resumed: workers go on from their checkpoints. It had been paused %s.", describeHold(hold))
 	if hold.Failover != nil {
-		env.Sayf(`The failover of %s is forgotten. What clients wrote here stays until "verify --repair --delete-extra".`, when.Stamp(hold.Failover.At))
+		env.Sayf(`The failover of %s is forgotten. What clients wrote here stays until "verify --repair --delete-extra", and until then no topic that was read before has a recovery point.`, when.Stamp(hold.Failover.At))
 	}
 	return nil
 }

@@ -39,6 +39,7 @@ type Hold struct {
 type Failover struct {
 	// At is on the sink's own clock. Its change stream from then on has all that clients wrote here.
 	At       time.Time `bson:"at"`
+	Topic    string    `bson:"topic"`
 	Recovery Recovery  `bson:"recovery"`
 }
 

@@ -50,7 +50,7 @@ func RecoveryOf(partitions int, checkpoints map[int32]*Checkpoint, control Contr
 		case c.Heartbeat.UpTo.IsZero():
 			return Recovery{Expected: true, Missing: fmt.Sprintf("partition %d has yet to reach the end of the first copy, or a heartbeat since its offset was moved back", partition)}
 		case gap == "" && c.GapAt.After(control.MendedUpTo):
-			gap = fmt.Sprintf("changes were skipped on partition %d, by capture --restart or a move of its offset", partition)
+			gap = fmt.Sprintf("changes may have been skipped on partition %d, by capture --restart or a move of its offset, or overwritten here after a failover", partition)
 		}
 		upTo, written = append(upTo, c.Heartbeat.UpTo), append(written, c.UpdatedAt)
 	}
@@ -69,14 +69,17 @@ func RecoveryOf(partitions int, checkpoints map[int32]*Checkpoint, control Contr
 // NeedsRepair reports whether only a whole repair brings the point back.
 func (r Recovery) NeedsRepair() bool { return r.Point.IsZero() && !r.Streamed.IsZero() }
 
-// Age is how old the point is. It is no less than the time for which a checkpoint has
-// stood still, or a clock that runs ahead at production would hide a dead capture.
-func (r Recovery) Age(now time.Time) time.Duration {
-	if r.written.IsZero() {
-		return max(0, now.Sub(r.Point))
+// Capped is the point, but no later than when a checkpoint last moved, or a
+// clock that runs ahead at production would hide a dead capture.
+func (r Recovery) Capped() time.Time {
+	if !r.written.IsZero() && r.written.Before(r.Point) {
+		return r.written
 	}
-	return max(0, now.Sub(r.Point), now.Sub(r.written))
+	return r.Point
 }
+
+// Age is how old the capped point is.
+func (r Recovery) Age(now time.Time) time.Duration { return max(0, now.Sub(r.Capped())) }
 
 // Recovery reads what RecoveryOf needs.
 func (s *Sink) Recovery(ctx context.Context, topic string, partitions int) (Recovery, Control, error) {
@@ -124,4 +127,17 @@ func (s *Sink) RecordDivergence(ctx context.Context, cause string) error {
 		}
 		return s.setControl(ctx, bson.E{Key: "diverged", Value: Divergence{At: GapAfter(latest), Cause: cause}})
 	})
+}
+
+// RecordGaps ends the recovery point of every topic that has been read so far,
+// until a whole repair. The hold must be in place, so that no worker owns a checkpoint.
+func (s *Sink) RecordGaps(ctx context.Context) error {
+	latest, err := s.LatestGap(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := s.checkpoints().UpdateMany(ctx, bson.D{}, bson.M{"$set": bson.M{"gapAt": GapAfter(latest)}}); err != nil {
+		return fmt.Errorf("note the gap on the checkpoints: %w", err)
+	}
+	return nil
 }
