@@ -17,6 +17,7 @@ import (
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
+	"mongo-processor/mode"
 	"mongo-processor/object"
 )
 
@@ -30,7 +31,7 @@ type database struct {
 }
 
 func (d *demo) makeDatabases(ctx context.Context, server config.MongoDB, ownsServer bool) (err error) {
-	prefix := ""
+	prefix := "demo-"
 	if !ownsServer {
 		prefix = "mongo-processor-demo-" + strings.ToLower(rand.Text()[:10]) + "-"
 	}
@@ -51,6 +52,12 @@ func (d *demo) makeDatabases(ctx context.Context, server config.MongoDB, ownsSer
 	}
 	if d.production, err = open("production"); err == nil {
 		d.mirror, err = open("mirror")
+	}
+	d.sandboxes = map[string]*database{}
+	for _, name := range []string{mode.NameDR, mode.NameIngestion} {
+		if err == nil {
+			d.sandboxes[name], err = open(name)
+		}
 	}
 	if errors.Is(err, sink.ErrRefused) {
 		err = fmt.Errorf("%w; the demo makes new databases, so the user needs readWriteAnyDatabase", err)

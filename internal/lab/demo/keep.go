@@ -3,15 +3,21 @@ package demo
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/store/sink"
+	"mongo-processor/mode"
+	"mongo-processor/object"
 )
 
 const (
@@ -24,8 +30,11 @@ func (d *demo) keep(ctx context.Context) error {
 	if d.mirror == nil {
 		return errors.New("--keep has no MongoDB to leave up: put mongod on the PATH, set $MONGOD, or give --mongodb URI")
 	}
+	if err := d.fillSandboxes(ctx); err != nil {
+		return fmt.Errorf("set up the other modes: %w", err)
+	}
 	d.page.title("The servers are up. In another terminal, try:")
-	d.page.command("the folder has "+configFile+" and entries.jsonl", "cd "+shellWord(d.dir))
+	d.page.command("the folder has "+configFile+", dr.yaml, ingestion.yaml, locations.json and entries.jsonl", "cd "+shellWord(d.dir))
 	try := func(about, args string) { d.page.command(about, "./"+program+" "+args+" --config "+configFile) }
 	try("the configuration as resolved, and whether each end answers", "check --connect")
 	if d.mirror.Standalone {
@@ -37,31 +46,66 @@ func (d *demo) keep(ctx context.Context) error {
 		try("apply them", "apply entries.jsonl")
 		try("after a failover this refuses, and exits 3", "resume")
 	}
+	for _, name := range slices.Sorted(maps.Keys(d.sandboxes)) {
+		d.page.command("the sample entries in "+name+" mode, which has a database of its own, and the topic "+sandboxTopic,
+			"./"+program+" apply entries.jsonl --config "+name+".yaml")
+	}
 	d.page.gap()
 	d.page.say("Press Ctrl-C here to stop, and remove it all.")
 	<-ctx.Done()
 	return nil
 }
 
-func (d *demo) fill() error {
+// settings is a worker's configuration, to which more of its keys can be added.
+func (d *demo) settings(mode, topic string, db *database) []byte {
 	settings := fmt.Appendf(nil, `kafka:
   hosts: %s
 extensions:
   mongoProcessor:
-    mode: mirror
+    mode: %s
     topic: %s
-    groupId: demo
+    groupId: demo-%[2]s
     mongodb:
-      uri: %q
-`, d.broker, topic, uriOf(d.mirror.settings))
-	if !d.mirror.Standalone {
-		settings = fmt.Appendf(settings, "    source:\n      uri: %q\n    history:\n      retention: 24h\n", uriOf(d.production.settings))
+      uri: %[4]q
+`, d.broker, mode, topic, uriOf(db.settings))
+	if !db.Standalone {
+		settings = append(settings, "    history:\n      retention: 24h\n"...)
 	}
-	// The configuration may hold the password of the URI that was given.
-	for name, content := range map[string][]byte{configFile: settings, "entries.jsonl": sampleEntries()} {
-		if err := os.WriteFile(filepath.Join(d.dir, name), content, 0o600); err != nil {
+	return settings
+}
+
+// save keeps a file private, since a configuration may hold the password of the URI that was given.
+func (d *demo) save(name string, content []byte) error {
+	return os.WriteFile(filepath.Join(d.dir, name), content, 0o600)
+}
+
+func (d *demo) fillSandboxes(ctx context.Context) error {
+	for name, db := range d.sandboxes {
+		err := db.do(ctx, "add the bucket", func(ctx context.Context) error {
+			_, err := db.DB.Collection(sink.Metastore).InsertOne(ctx, sample.Bucket(photos, object.V1))
+			return err
+		})
+		if err == nil {
+			err = d.save(name+".yaml", append(d.settings(name, sandboxTopic, db), "    locationsFile: locations.json\n"...))
+		}
+		if err != nil {
 			return err
 		}
+	}
+	known, err := json.MarshalIndent(sample.Locations(), "", "  ")
+	if err != nil {
+		return err
+	}
+	return d.save("locations.json", append(known, '\n'))
+}
+
+func (d *demo) fill() error {
+	settings := d.settings(mode.NameMirror, topic, d.mirror)
+	if !d.mirror.Standalone {
+		settings = fmt.Appendf(settings, "    source:\n      uri: %q\n", uriOf(d.production.settings))
+	}
+	if err := errors.Join(d.save(configFile, settings), d.save("entries.jsonl", sampleEntries())); err != nil {
+		return err
 	}
 	// Under "go run", the program is on no PATH.
 	self, err := os.Executable()
