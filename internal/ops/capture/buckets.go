@@ -17,8 +17,8 @@ import (
 // events do not say it, and by the time they are read the record may be another.
 type bucket struct {
 	name string
-	// Envelope is the record with a null value. It is nil for a stray: a
-	// collection without a record, to be copied if it gets one.
+	// Envelope is the record with a null value, or empty if that is over maxEnvelope.
+	// It is nil for a stray: a collection without a record, to be copied if it gets one.
 	Envelope    bson.Raw         `json:"envelope,omitempty"`
 	Incarnation string           `json:"incarnation,omitempty"`
 	Format      object.KeyFormat `json:"vFormat,omitempty"`
@@ -32,6 +32,11 @@ type bucket struct {
 	Uncopied bool          `json:"uncopied,omitempty"`
 	CopiedTo bson.RawValue `json:"copiedTo,omitzero"`
 }
+
+// maxEnvelope keeps a record from making the position too large to commit.
+const maxEnvelope = 4 << 10
+
+var emptyEnvelope = bson.Raw(rawdoc.Close(rawdoc.Open(0)))
 
 func (b *bucket) hasRecord() bool { return b != nil && b.Envelope != nil }
 
@@ -117,6 +122,9 @@ func (c *catalog) putRecord(name string, record bson.Raw) (entries []wire.Entry)
 		}
 	}
 	b.Envelope, c.changed[name] = withField(record, "value", rawdoc.Null), true
+	if len(b.Envelope) > maxEnvelope {
+		b.Envelope = emptyEnvelope
+	}
 	b.Format = object.KeyFormat(cmp.Or(rawdoc.Text(rawdoc.Get(record, "vFormat")), string(object.V0)))
 	put := b.entry(wire.PutBucket)
 	put.Document = record
@@ -174,7 +182,7 @@ func wholeRecord(b *bucket, e *event) bson.Raw {
 	if e.operation != "update" {
 		return e.fields
 	}
-	if !b.hasRecord() || len(e.removed) > 0 || rawdoc.Get(e.fields, "value").Type == 0 {
+	if !b.hasRecord() || len(b.Envelope) == len(emptyEnvelope) || len(e.removed) > 0 || rawdoc.Get(e.fields, "value").Type == 0 {
 		return nil
 	}
 	record := b.Envelope

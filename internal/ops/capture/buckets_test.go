@@ -229,3 +229,23 @@ func TestNoDocumentStopsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordThatIsLargeBesideItsValueDoesNotStopIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.createBucket("b", "1")
+	r.did(r.in(sink.Metastore).UpdateOne(t.Context(), withID("b"), bson.M{"$set": bson.M{"note": strings.Repeat("x", 600<<10)}}))
+	r.catchUp(Options{})
+	r.did(r.in(sink.Metastore).UpdateOne(t.Context(), withID("b"), bson.M{"$set": bson.M{"value": bson.M{"uid": "1", "deleted": true}}}))
+	r.catchUp(Options{})
+
+	entries := r.entries()
+	if len(entries) != 2 {
+		t.Fatalf("got %v", entries)
+	}
+	for _, s := range entries {
+		if s.Type != wire.PutBucket || len(s.Record) < 600<<10 {
+			t.Errorf("%v has %d bytes", s, len(s.Record))
+		}
+	}
+}
