@@ -67,7 +67,7 @@ func (l *loader) decodeSection(node *datafile.Node, into reflect.Value, path, ot
 				// Elsewhere a blank means the default. Here, a template left unfilled
 				// would have a D/R site rewrite its objects as ingestion does.
 				l.given[processorPath+".mode"] = field.Value
-				l.refuse(processorPath+".mode", "is blank; it must be one of ingestion, dr")
+				l.refuse(processorPath+".mode", "is blank; it "+modeRule)
 			}
 		case others == othersRefused, others == othersLibrdkafka && securityProperty.MatchString(field.Key):
 			l.refuseKey(field, path, keys, others)

@@ -35,7 +35,7 @@ func TestABadSettingIsOneProblemThatSaysWhatIsAllowed(t *testing.T) {
 	probe := func(settings string) string { return inProcessor("circuitBreaker: {probes: [{" + settings + "}]}") }
 	const login = "security.protocol: sasl_plaintext, sasl.username: u, "
 	for _, c := range []struct{ patch, path, says string }{
-		{inProcessor(`mode: ""`), "mode", "ingestion, dr"},
+		{inProcessor(`mode: ""`), "mode", strings.Join(mode.Names(), ", ")},
 		{inProcessor("replicationInfo: old"), "replicationInfo", "current, legacy"},
 		{inProcessor("protectLocked: maybe"), "protectLocked", "true or false"},
 		{inProcessor("auth: {type: service}"), "auth.account", "required for the type service"},

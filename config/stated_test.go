@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"mongo-processor/mode"
 )
 
 func TestAModeIsStatedByAKeyAVariableOrAFlag(t *testing.T) {
@@ -14,6 +16,11 @@ func TestAModeIsStatedByAKeyAVariableOrAFlag(t *testing.T) {
 	unstated := mustLoad(t, from(t, minimal, "EXTENSIONS_MONGO_PROCESSOR_MODE="))
 	equal(t, unstated.ModeStated, false)
 	equal(t, unstated.Mode, "ingestion")
+}
+
+func TestABlankModeIsRefusedWithTheListOfModes(t *testing.T) {
+	problems := problemsOf(t, from(t, strings.Replace(minimal, "topic:", "mode: null, topic:", 1)), NeedAll)
+	contains(t, (&Error{Problems: problems}).Error(), "is blank; it must be one of "+strings.Join(mode.Names(), ", "))
 }
 
 func TestOnlyAValueStatesTheRetention(t *testing.T) {
