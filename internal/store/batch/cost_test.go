@@ -208,3 +208,15 @@ func TestATransactionTooLargeForTheCacheIsSplitAndParksNothing(t *testing.T) {
 	want(t, "documents", r.count(b.name), 5)
 	want(t, "parked entries", len(r.parked()), 0)
 }
+
+func TestAJoinWhoseReplyIsTooLargeShrinksItsBatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	values := slices.Concat(r.addBucket("photos", object.V1).entries("a", "put1"), r.addBucket("videos", object.V1).entries("a", "put1"))
+	// MongoDB 8.0's codes for a reply over 16 MiB, for one bucket's part over 100 MiB, and for a reply over 125 MiB.
+	for _, code := range []int{10334, 4568, 13548} {
+		r.db.FailPoint(t, testenv.Failure{Commands: []string{"aggregate"}, ErrorCode: code, Times: 1})
+		_, err := r.attempt(r.writer, r.claim(r.writer), r.items(values...))
+		wantError(t, err, sink.ErrTooLarge)
+	}
+}

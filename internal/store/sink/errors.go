@@ -61,6 +61,7 @@ const (
 	codeObjectTooLarge       = 10334
 	codeDuplicateKey         = 11000
 	codeInterrupted          = 11601
+	codeBufferTooLarge       = 13548
 	codeBadGeoKey            = 16755
 	codeUpdatedTooLarge      = 17419
 	codeShardedJoin          = 28769

@@ -68,7 +68,7 @@ func (s *Sink) joinError(err error) error {
 	case hasCode(err, codeShardedJoin, codeShardedSubJoin):
 		s.cannotJoin.Store(true)
 		return errors.Join(ErrConflict, err)
-	case hasCode(err, codeObjectTooLarge, codeJoinTooLarge):
+	case hasCode(err, codeObjectTooLarge, codeJoinTooLarge, codeBufferTooLarge):
 		return errors.Join(ErrTooLarge, err)
 	default:
 		return err
