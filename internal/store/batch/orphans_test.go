@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -52,6 +53,70 @@ func TestOnlyACollectionOfOurMakingGoesWithItsRecord(t *testing.T) {
 			want(t, "notes left", r.count("__processor_made"), 1)
 		})
 	}
+}
+
+// backdate moves a time in the note on a collection that we made.
+func (r *rig) backdate(b bucket, field string, by time.Duration) {
+	r.t.Helper()
+	_, err := r.db.DB.Collection("__processor_made").UpdateOne(r.t.Context(),
+		bson.M{"_id": b.name, field: bson.M{"$exists": true}}, bson.M{"$set": bson.M{field: time.Now().Add(-by)}})
+	r.check(err)
+}
+
+func TestARecordThatIsMissingForAMomentCostsNoCollection(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addRecord("photos", object.V1)
+	r.apply(b.entries("a", "put1")...)
+	r.backdate(b, "time", 2*time.Minute)
+	isKept := func() bool {
+		_, err := r.sink.DropOrphans(t.Context(), time.Minute)
+		r.check(err)
+		return r.hasCollection(b.name)
+	}
+	r.removeRecord(b)
+	want(t, "kept at the first look", isKept(), true)
+	want(t, "kept at a look soon after", isKept(), true)
+	r.backdate(b, "missing", 2*time.Minute)
+	r.addRecord(b.name, b.format)
+	want(t, "kept once the record is back", isKept(), true)
+	r.removeRecord(b)
+	want(t, "kept in a second moment", isKept(), true)
+	r.backdate(b, "missing", 2*time.Minute)
+	want(t, "kept when the record stays away", isKept(), false)
+}
+
+func TestACollectionThatNobodyWatchedForLongGoesOnlyIfItIsEmpty(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	used, empty := r.addRecord("used", object.V1), r.addRecord("empty", object.V1)
+	r.check(r.sink.MakeCollections(t.Context(), []string{used.name, empty.name}))
+	r.apply(used.entries("a", "put1")...)
+	for _, b := range []bucket{used, empty} {
+		r.backdate(b, "time", 24*time.Hour)
+		r.removeRecord(b)
+	}
+	dropped, err := r.sink.DropOrphans(t.Context(), 0)
+	want(t, "dropped", strings.Join(dropped, " "), empty.name)
+	want(t, "documents kept", r.count(used.name), 2)
+	if err == nil || !strings.Contains(err.Error(), `"used" has no bucket record`) {
+		t.Errorf("got %v", err)
+	}
+	r.check(r.db.DB.Collection(used.name).Drop(t.Context()))
+	r.dropOrphans()
+	want(t, "notes left", r.count("__processor_made"), 0)
+}
+
+func TestACollectionThatIsNotedAndYetToBeCreatedStaysWatched(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.db.FailPoint(t, testenv.Failure{Commands: []string{"create"}, ErrorCode: 8, Times: 1})
+	if r.sink.MakeCollections(t.Context(), []string{"photos"}) == nil {
+		t.Fatal("the collection was created")
+	}
+	want(t, "dropped before it is created", r.dropOrphans(), "")
+	r.check(r.sink.Create(t.Context(), "photos"))
+	want(t, "dropped", r.dropOrphans(), "photos")
 }
 
 func TestABucketThatIsDeletedInMidBatchGetsNoCollection(t *testing.T) {

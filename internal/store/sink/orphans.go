@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,10 +20,11 @@ import (
 // creates one unawares, and each that we make is noted first, and watched.
 
 const (
-	// OrphanGrace is the age below which a collection is left alone, since its record may be about to commit.
+	// OrphanGrace is the age below which a collection is left alone, since its record
+	// may be about to commit. A record must also stay missing for that long.
 	OrphanGrace = 5 * time.Second
-	// adoptedAfter is how long a collection must live beside its record to be the
-	// bucket's own. From then on it holds real data, and a lost record must not cost that.
+	// adoptedAfter is the age from which a collection is the bucket's own. It may
+	// hold clients' objects by then, and a lost record must not cost those.
 	adoptedAfter = 10 * time.Minute
 )
 
@@ -31,6 +33,8 @@ type made struct {
 	Bucket string    `bson:"_id"`
 	Format int       `bson:"format"`
 	Time   time.Time `bson:"time"`
+	// Missing is when the record was first found missing, if it has been ever since.
+	Missing time.Time `bson:"missing,omitempty"`
 	// Doomed is the collection's id once its drop has been decided. No new record may then rely on it.
 	Doomed *bson.Binary `bson:"doomed,omitempty"`
 }
@@ -105,8 +109,8 @@ func (s *Sink) KeepCollection(ctx context.Context, bucket string) error {
 }
 
 // DropOrphans drops the collections that we made more than grace ago and whose
-// buckets have no record, and returns their names.
-func (s *Sink) DropOrphans(ctx context.Context, grace time.Duration) (dropped []string, _ error) {
+// buckets have had no record for as long, and returns their names.
+func (s *Sink) DropOrphans(ctx context.Context, grace time.Duration) (dropped []string, failures error) {
 	notes, err := All[made](ctx, s.DB.Collection(madeName), bson.D{{Key: "time", Value: bson.D{{Key: "$lte", Value: time.Now().Add(-grace)}}}})
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", madeName, err)
@@ -120,37 +124,73 @@ func (s *Sink) DropOrphans(ctx context.Context, grace time.Duration) (dropped []
 		return nil, err
 	}
 	for _, note := range notes {
-		if _, hasRecord := slices.BinarySearch(recorded, note.Bucket); !hasRecord {
-			if done, err := s.dropIfOrphan(ctx, note); err != nil {
-				return dropped, err
-			} else if !done {
-				continue
+		var err error
+		switch _, hasRecord := slices.BinarySearch(recorded, note.Bucket); {
+		case hasRecord && note.isOld():
+			err = s.forgetNote(ctx, note)
+		case hasRecord && !note.Missing.IsZero():
+			_, err = s.amendNote(ctx, note, "$unset", bson.E{Key: "missing", Value: ""})
+		case hasRecord:
+		case note.Missing.IsZero() && grace > 0:
+			_, err = s.amendNote(ctx, note, "$set", bson.E{Key: "missing", Value: time.Now()})
+		case time.Since(note.Missing) >= grace:
+			var done bool
+			if done, err = s.dropOrphan(ctx, note); done {
+				dropped = append(dropped, note.Bucket)
 			}
-			dropped = append(dropped, note.Bucket)
-		} else if time.Since(note.Time) < adoptedAfter {
-			continue
 		}
-		if _, err := s.DB.Collection(madeName).DeleteOne(ctx, note.unchanged()); err != nil {
-			return dropped, fmt.Errorf("write to %s: %w", madeName, err)
+		if failures = cmp.Or(failures, err); ctx.Err() != nil {
+			break
 		}
 	}
-	return dropped, nil
+	return dropped, failures
 }
+
+func (note made) isOld() bool { return time.Since(note.Time) >= adoptedAfter }
 
 func (note made) unchanged() bson.D {
 	return append(ByID(note.Bucket), bson.E{Key: "time", Value: note.Time})
 }
 
-func (s *Sink) dropIfOrphan(ctx context.Context, note made) (bool, error) {
-	collection, err := s.CollectionID(ctx, note.Bucket)
+// amendNote is false if the note has gone or been replaced.
+func (s *Sink) amendNote(ctx context.Context, note made, operator string, field bson.E) (bool, error) {
+	result, err := s.DB.Collection(madeName).UpdateOne(ctx, note.unchanged(), bson.D{{Key: operator, Value: bson.D{field}}})
 	if err != nil {
+		return false, fmt.Errorf("write to %s: %w", madeName, err)
+	}
+	return result.MatchedCount > 0, nil
+}
+
+func (s *Sink) forgetNote(ctx context.Context, note made) error {
+	if _, err := s.DB.Collection(madeName).DeleteOne(ctx, note.unchanged()); err != nil {
+		return fmt.Errorf("write to %s: %w", madeName, err)
+	}
+	return nil
+}
+
+func (s *Sink) dropOrphan(ctx context.Context, note made) (bool, error) {
+	collection, err := s.CollectionID(ctx, note.Bucket)
+	switch {
+	case err != nil:
+		return false, err
+	case collection == nil && note.isOld():
+		return false, s.forgetNote(ctx, note)
+	case collection == nil:
+		return false, nil // its maker may be about to create it
+	case note.isOld():
+		// No worker was watching, or the note came from a backup: the bucket may have had a long life.
+		if err := s.DB.Collection(note.Bucket).FindOne(ctx, bson.D{}).Err(); !errors.Is(err, mongo.ErrNoDocuments) {
+			return false, cmp.Or(err, fmt.Errorf("collection %q has no bucket record, and is kept, since it may hold clients' objects: "+
+				"restore the record, or drop the collection if the bucket was deleted", note.Bucket))
+		}
+	}
+	if doomed, err := s.amendNote(ctx, note, "$set", bson.E{Key: "doomed", Value: collection}); !doomed {
 		return false, err
 	}
-	doomed, err := s.DB.Collection(madeName).UpdateOne(ctx, note.unchanged(), bson.D{{Key: "$set", Value: bson.D{{Key: "doomed", Value: collection}}}})
-	if err != nil || doomed.MatchedCount == 0 {
+	if done, err := s.DropUnrecorded(ctx, note.Bucket, collection); !done {
 		return false, err
 	}
-	return s.DropUnrecorded(ctx, note.Bucket, collection)
+	return true, s.forgetNote(ctx, note)
 }
 
 // CollectionID returns a collection's UUID, or nil if there is none.
