@@ -1,10 +1,12 @@
 package batch_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
@@ -129,4 +131,54 @@ func TestTheMasterIsRightWhenABucketGainsARuleBetweenTwoWriters(t *testing.T) {
 	}
 	r.apply(b.entries("a", "put1")...)
 	r.wantMaster(b, "a", "none")
+}
+
+// manyPuts makes a batch large enough for a sole worker to guard the whole sink.
+func (b bucket) manyPuts(prefix string) (values [][]byte) {
+	for i := range 100 {
+		values = append(values, b.entries(fmt.Sprint(prefix, i), "put1")...)
+	}
+	return values
+}
+
+func TestAKilledCommandsGuardLetsAWorkersSmallerBatchesThrough(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1)
+	killed, err := r.db.DB.Client().StartSession()
+	r.check(err)
+	defer killed.EndSession(t.Context())
+	r.check(killed.StartTransaction())
+	firstSlots := bson.A{int64(0), int64(64)}
+	_, err = r.db.DB.Collection("__processor_guards").InsertOne(mongo.NewSessionContext(t.Context(), killed), bson.M{"objects": firstSlots})
+	r.check(err)
+
+	from, items := r.claim(r.writer), r.items(b.manyPuts("a")...)
+	if _, err := r.attempt(r.writer, from, items); !sink.IsConflict(err) {
+		t.Fatalf("a whole guard got %v", err)
+	}
+	if _, err = r.attempt(r.writer, from, items[:50]); sink.IsConflict(err) { // it had the same slot
+		_, err = r.attempt(r.writer, from, items[:50])
+	}
+	r.check(err)
+	r.wantMaster(b, "a0", "put1")
+}
+
+func TestAWholeGuardAndACommandCollideWhicheverReadsFirst(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1)
+	worker, command := r.writer, r.newWriter()
+
+	worker.meanwhile = func() { r.applyBy(command, r.items(b.entries("a0", "mark2")...)) }
+	if _, err := r.attempt(worker, r.claim(worker), r.items(b.manyPuts("a")...)); !sink.IsConflict(err) {
+		t.Errorf("the worker got %v", err)
+	}
+
+	command.meanwhile = func() {
+		_, err := r.attempt(worker, r.claim(worker), r.items(b.manyPuts("b")...))
+		r.check(err)
+	}
+	r.applyBy(command, r.items(b.entries("b0", "mark2")...))
+	r.wantMaster(b, "b0", "none")
 }
