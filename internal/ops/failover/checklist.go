@@ -74,11 +74,12 @@ func (c *checklist) print(env job.Env) {
 	line("Kafka", c.kafkaText())
 	line("Parked", terminal.Count(r.Parked))
 	line("Waiting", terminal.Count(r.Waiting))
-	if r.Failover != nil {
+	switch {
+	case r.Failover != nil:
 		line("Failed over", "from another topic, at "+when.Format(r.Failover.At, r.Time)+`, so nothing is applied until "resume --force"`)
-	} else if r.Hold != nil {
+	case r.Hold != nil:
 		line("Paused", "since "+when.Format(r.Hold.Since, r.Time)+", so nothing more is applied")
-	} else if r.Members != nil && *r.Members == 0 {
+	case r.Members != nil && *r.Members == 0:
 		line("Workers", "none is running")
 	}
 	if r.Empty {
