@@ -139,6 +139,7 @@ func TestAForcedFailoverNeedsNoKafkaAndOutlastsPauseAndResume(t *testing.T) {
 	}
 	s.run(0, "pause", "--reason", "again")
 	wantText(t, s.run(3, "resume").Stdout(), "--force")
+	wantText(t, s.run(1, "verify", "--repair", "--delete-extra", "--source", testenv.MongoDB(t).URI).Stderr(), "has failed over")
 	wantText(t, s.run(0, "failover", "--disaster", "--apply").Stdout(), "Already failed over at "+when.Stamp(first.At))
 	wantText(t, s.run(3, "status").Stdout(), "Failed over:    at "+when.Stamp(first.At), "this site has failed over")
 	s.wantPhotos(1)

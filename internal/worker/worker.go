@@ -184,9 +184,14 @@ func (w *Worker) connectAndConsume(ctx context.Context) error {
 
 // consume is in the group whenever the sink is not paused.
 func (w *Worker) consume(ctx context.Context, tasks *sync.WaitGroup) error {
-	for {
+	for again := false; ; again = true {
 		if err := w.awaitResume(ctx); err != nil {
 			return err
+		}
+		if again { // a restore may have taken our collections' indexes with it
+			if err := w.setUp(ctx); err != nil {
+				return err
+			}
 		}
 		stopRelay := w.startRelay(ctx, tasks)
 		err := w.participate(ctx)
@@ -199,10 +204,6 @@ func (w *Worker) consume(ctx context.Context, tasks *sync.WaitGroup) error {
 		case errors.Is(err, errRejoin), errors.Is(err, sink.ErrFenced):
 			w.log.Warn("rejoining the group to reconcile positions", "reason", err.Error())
 			if err := batch.Sleep(ctx, rejoinPause); err != nil {
-				return err
-			}
-			// A restore may have taken our collections' indexes with it.
-			if err := w.setUp(ctx); err != nil {
 				return err
 			}
 		default:

@@ -38,6 +38,11 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	}
 	site := &job.Site{Env: env, Config: cfg, Sink: o.Sink}
 	defer site.Close()
+	if hold, err := o.Sink.Hold(ctx); err != nil {
+		return err
+	} else if o.Repair && hold != nil && hold.Failover != nil {
+		return errors.New(`the sink has failed over, and a repair would undo what clients have written there. To give that up, run "resume --force" first`)
+	}
 	if o.writing, err = site.BatchOptions(ctx, "repair"); err != nil {
 		return err
 	}

@@ -52,7 +52,8 @@ func choose(log Log, checkpoint *sink.Checkpoint, commit *Commit) Start {
 	case checkpoint == nil && !commit.Ours:
 		return Start{Position: at(commit.Offset), Skips: commit.Offset > 0, Why: "the group's offset, taken over from another consumer"}
 	case checkpoint == nil:
-		return Start{Position: at(0), Why: "offset 0, since the sink has lost its checkpoint and so was emptied", Surprising: commit.Offset > 0}
+		return Start{Position: at(0), Why: "offset 0, since the sink has lost its checkpoint and so was emptied",
+			Surprising: commit.Offset > 0, Skips: commit.Offset > 0} // the log need not go back to a first copy
 	case commit == nil || commit.Offset <= checkpoint.Next:
 		return Start{Position: checkpoint.Position, Why: "the checkpoint"}
 	case commit.Ours:

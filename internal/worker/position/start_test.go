@@ -29,7 +29,7 @@ func TestReconcileChoosesTheStartOrStops(t *testing.T) {
 	}{
 		"a first run":                       {logStart: 10, next: 10, epoch: -1, skips: true},
 		"taking over a group":               {commit: theirs(30), next: 30, epoch: -1, skips: true},
-		"an emptied sink":                   {commit: ours(30), next: 0, epoch: -1, surprising: true},
+		"an emptied sink":                   {commit: ours(30), next: 0, epoch: -1, surprising: true, skips: true},
 		"a group without an offset":         {checkpoint: at(20), next: 20, epoch: epoch},
 		"a group in step":                   {checkpoint: at(20), commit: theirs(20), next: 20, epoch: epoch},
 		"a group that we left behind":       {checkpoint: at(20), commit: ours(15), next: 20, epoch: epoch},
