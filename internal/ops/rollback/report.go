@@ -74,7 +74,11 @@ func (r *report) advance(s Summary) {
 
 // offerUndo speaks of this run alone: a rollback that took several is undone from the first one's instant.
 func (r *report) offerUndo(began time.Time) {
-	r.env.Sayf("To undo this run, repeat the command with: --to %s --apply", history.Stamp(began))
+	without := ""
+	if r.KeepNew { // which would keep all that this run restores
+		without = "without --keep-new, and "
+	}
+	r.env.Sayf("To undo this run, repeat the command %swith: --to %s --apply", without, history.Stamp(began))
 }
 
 // finish prints the totals and the next step. It names instants, since an age would mean another one by then.
