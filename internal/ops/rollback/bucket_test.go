@@ -1,6 +1,7 @@
 package rollback_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -8,8 +9,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/lab/sample"
+	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/lab/traces"
 	"mongo-processor/internal/ops/rollback"
+	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/wire"
 	"mongo-processor/mode"
@@ -92,6 +95,45 @@ func TestBucketsComeBackAndThoseCreatedSinceAreLeft(t *testing.T) {
 	}
 	s.apply(s.deleteBucket("new", "1"))
 	s.wantSite("rolled back", then)
+}
+
+// A hold can fall between two of the transactions in which a large bucket goes.
+func TestABucketWhoseDeleteWasStoppedHalfWayComesBackWhole(t *testing.T) {
+	s := newMirror(t)
+	puts := [][]byte{s.putBucket("photos", "1", object.V1)}
+	for i := range 1300 { // with their masters, more than a transaction's share
+		puts = append(puts, photo(strconv.Itoa(i), 1).Put())
+	}
+	s.apply(puts...)
+	then, to := s.snapshot(), rollback.Instant()
+
+	const outOfDiskSpace = 14031
+	stop := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, Namespace: s.db.Name + ".__processor_history", Skip: 2, ErrorCode: outOfDiskSpace})
+	writer, err := batch.NewWriter(s.sink, s.options)
+	s.check(err)
+	_, err = writer.ApplyAll(s.ctx, []*batch.Item{batch.Read(s.pipeline, s.deleteBucket("photos", "1"))})
+	writer.Close()
+	if stop.Off(); err == nil || len(s.snapshot()[sink.Metastore]) > 0 {
+		t.Fatalf("the delete was not stopped half way: %v", err)
+	}
+	summary, err := s.rollback("", to, new([]rollback.Action)).Apply(s.ctx, noWorkers)
+	if s.check(err); summary.Restored != 1300 {
+		t.Errorf("got %+v", summary)
+	}
+	s.wantSite("rolled back", then)
+}
+
+func TestALaterInstantBringsBackTheNewObjectsThatAnAttackDeleted(t *testing.T) {
+	s := newMirror(t)
+	s.keepNew = true
+	s.apply(s.putBucket("photos", "1", object.V1), photo("old", 1).Put())
+	early := rollback.Instant()
+	s.apply(photo("honest", 1).Put())
+	want, late := s.snapshot(), rollback.Instant()
+	s.apply(s.deleteBucket("photos", "1"))
+	s.equal(s.rollBack("", early), "restore bucket photos", "restore old")
+	s.equal(s.rollBack("", late), "restore honest")
+	s.wantSite("rolled back", want)
 }
 
 func stateOf(documents map[string]bson.Raw) state {

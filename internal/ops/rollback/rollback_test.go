@@ -16,6 +16,7 @@ import (
 	"mongo-processor/internal/lab/testenv"
 	"mongo-processor/internal/ops/rollback"
 	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/mode"
 	"mongo-processor/object"
@@ -240,9 +241,13 @@ func TestWhatTheHistoryCannotServeIsRefused(t *testing.T) {
 	}
 	to := rollback.Instant()
 	s.apply(photo("a", 1).Put())
-	refused("photos", to.Add(-time.Minute), "whole only since")
+	control, err := s.sink.Control(s.ctx)
+	s.check(err)
+	for _, bucket := range []string{"photos", ""} {
+		refused(bucket, to.Add(-time.Minute), "whole only since "+history.Stamp(control.History.Since))
+	}
 	refused("films", to, `bucket "films" has no record`)
-	_, err := s.db.DB.Collection(sink.Metastore).InsertOne(s.ctx, sample.Bucket("films", object.V1))
+	_, err = s.db.DB.Collection(sink.Metastore).InsertOne(s.ctx, sample.Bucket("films", object.V1))
 	s.check(err)
 	refused("films", to, "was created later")
 
