@@ -41,9 +41,6 @@ func overrideLockFlag(command *cobra.Command, override *bool) {
 	command.Flags().BoolVar(override, "override-lock", false, "also delete or weaken versions whose COMPLIANCE retention still runs")
 }
 
-func (a *app) load(needs config.Needs) (*config.Config, error) { return a.env().Load(needs) }
-func (a *app) printJSON(row any) error                         { return job.PrintJSON(a.stdout, row) }
-
 var uriPassword = regexp.MustCompile(`(mongodb(?:\+srv)?://[^\s:/@]*:)\S*@`)
 
 // withoutCredentials covers a URI typed in the wrong place, which an error would quote.

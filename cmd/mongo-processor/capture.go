@@ -1,19 +1,13 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"mongo-processor/config"
-	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/observe/logging"
-	"mongo-processor/internal/observe/metrics"
-	"mongo-processor/internal/observe/probe"
 	"mongo-processor/internal/ops/capture"
-	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/ops/service"
 	"mongo-processor/internal/when"
 )
 
@@ -38,10 +32,10 @@ A TIME is ` + when.Forms + ".",
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if command.Flags().Changed("since") {
 				if options.Since, err = when.Parse(since, time.Now()); err != nil {
-					return usagef("--since: %w", err)
+					return job.Usagef("--since: %w", err)
 				}
 			}
-			return a.capture(command.Context(), options)
+			return service.Capture(command.Context(), a.env(), options)
 		},
 	}
 	flags := command.Flags()
@@ -50,36 +44,4 @@ A TIME is ` + when.Forms + ".",
 	flags.StringVar(&since, "since", "", "start at `TIME` with no first copy; refused if the topic has a position, unless with --restart")
 	flags.BoolVar(&options.Restart, "restart", false, "give up the topic's position and make a new first copy; give it once, and then run verify --repair --delete-extra")
 	return command
-}
-
-func (a *app) capture(ctx context.Context, o capture.Options) error {
-	cfg, err := a.load(config.NeedTopic | config.NeedKafka | config.NeedSource | config.NeedService)
-	if err != nil {
-		return err
-	}
-	if err := kafka.CheckFiles(cfg.Kafka); err != nil {
-		return usageError{err}
-	}
-	tuneMemory(config.Batch{MaxBytes: capture.BatchBytes})
-	o.Config, o.Log, o.Metrics = cfg, logging.New(a.stdout, cfg.LogLevel.String()), metrics.NewCapture()
-	c := capture.New(o)
-	if cfg.ProbeServer != "" {
-		server, err := probe.Listen(cfg.ProbeServer, probe.Checks{Ready: c.Ready}, o.Metrics.Handler())
-		if err != nil {
-			return err
-		}
-		defer server.Close() //nolint:errcheck // the process is ending
-		o.Log.Info("serving probes and metrics", "address", server.Addr())
-	}
-	err = c.Run(ctx)
-	switch _, badRequest := errors.AsType[capture.RequestError](err); {
-	case errors.Is(err, capture.ErrNotCaughtUp):
-		o.Log.Warn(err.Error())
-		return errNo
-	case badRequest:
-		return usageError{err}
-	case err != nil && !terminal.IsTerminal(a.stdout):
-		o.Log.Error(err.Error())
-	}
-	return err
 }

@@ -1,22 +1,15 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"mongo-processor/internal/lab/conformance"
-	"mongo-processor/internal/terminal"
 )
 
 func init() { commands = append(commands, newConformanceCommand) }
 
 func newConformanceCommand(a *app) *cobra.Command {
 	var suite conformance.Suite
-	var asJSON bool
 	command := &cobra.Command{
 		Use:   "conformance [DIR]",
 		Short: "Run fixtures, and show where the result differs",
@@ -43,52 +36,10 @@ Exit status: 0 all passed; 3 some failed; 2 a fixture cannot be read.`,
 			if command.Flags().Changed("mongodb") {
 				suite.MongoDB = &a.flags.MongoDB
 			}
-			return a.conformance(command.Context(), suite, asJSON)
+			return suite.Report(command.Context(), a.env())
 		},
 	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a case")
+	a.jsonFlag(command, "print one JSON object a case")
 	command.Flags().BoolVar(&suite.Update, "update", false, "fill in each file's want from a run")
 	return command
-}
-
-func (a *app) conformance(ctx context.Context, suite conformance.Suite, asJSON bool) error {
-	summary, err := suite.Run(ctx, func(result conformance.Result) error {
-		if asJSON {
-			return a.printJSON(result)
-		}
-		a.printCase(result)
-		return nil
-	})
-	if err == nil && !asJSON {
-		fmt.Fprintf(a.stdout, "\n%s %s: %d passed, %d failed\n",
-			terminal.Plural(summary.Passed+summary.Failed, "case", "cases"), summary.Where, summary.Passed, summary.Failed)
-		if summary.Updated > 0 {
-			fmt.Fprintf(a.stdout, "Updated %s. Review each want: it says what happens, not what should.\n", terminal.Plural(summary.Updated, "file", "files"))
-		}
-	}
-	if summary.LeftBehind != nil {
-		a.complain(summary.LeftBehind)
-		return cmp.Or(err, errReported)
-	}
-	if errors.As(err, new(conformance.InputError)) {
-		return usageError{err}
-	}
-	if err == nil && summary.Failed > 0 {
-		return errNo
-	}
-	return err
-}
-
-func (a *app) printCase(result conformance.Result) {
-	if result.Passed {
-		fmt.Fprintln(a.stdout, "ok    "+terminal.Text(result.Name))
-	} else {
-		fmt.Fprintf(a.stdout, "FAIL  %s (%s), at %s\n", terminal.Text(result.Name), terminal.Text(result.File), result.Run)
-		for _, difference := range result.Differences {
-			fmt.Fprintln(a.stdout, "      "+terminal.Message(difference.String()))
-		}
-	}
-	if result.Updated {
-		fmt.Fprintln(a.stdout, "      updated want in "+terminal.Text(result.File))
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/lab/demo"
+	"mongo-processor/internal/ops/job"
 )
 
 func init() { commands = append(commands, newDemoCommand) }
@@ -35,7 +36,7 @@ URI's own database is never touched. The configuration file plays no part.`,
 			if command.Flags().Changed("mongodb") {
 				server, err := config.ParseMongoURI(a.flags.MongoDB)
 				if err != nil {
-					return usagef("--mongodb: %w", err)
+					return job.Usagef("--mongodb: %w", err)
 				}
 				options.Server = &server
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/triage"
 )
 
@@ -46,7 +47,7 @@ func chooseParked(command *cobra.Command, run func(context.Context, triage.Choic
 		// A script's unset variable must not widen the choice to everything.
 		for _, name := range []string{"bucket", "cause", "state", "partition", "offset", "since", "until", "value"} {
 			if flag := flags.Lookup(name); flag != nil && flag.Changed && slices.Contains([]string{"", "[]"}, flag.Value.String()) {
-				return usagef("--%s is empty", name)
+				return job.Usagef("--%s is empty", name)
 			}
 		}
 		c.Names = args

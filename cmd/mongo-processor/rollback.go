@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/rollback"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
@@ -44,7 +45,7 @@ TIME is ` + when.Forms + ".",
 			if len(args) > 0 {
 				request.Bucket = args[0]
 			}
-			tuneMemory(config.Batch{MaxBytes: rollback.HeldBytes})
+			job.TuneMemory(config.Batch{MaxBytes: rollback.HeldBytes})
 			return rollback.Run(command.Context(), a.env(), request)
 		},
 	}

@@ -31,18 +31,6 @@ var version string
 // commands are the subcommands' constructors; each file adds its own.
 var commands []func(*app) *cobra.Command
 
-var errNo = job.ErrNo
-
-// errReported is a failure that the command has already explained.
-var errReported = errors.New("failed")
-
-// usageError is a job.UsageError that a command raises itself.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // run is the whole program. It returns the exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
@@ -51,16 +39,15 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	command, err := root.ExecuteContextC(ctx)
 
 	_, badConfig := errors.AsType[*config.Error](err)
-	_, badUsage := errors.AsType[usageError](err)
-	_, badRequest := errors.AsType[job.UsageError](err)
+	_, badUsage := errors.AsType[job.UsageError](err)
 	switch {
 	case err == nil:
 		return exitDone
-	case errors.Is(err, errNo):
+	case errors.Is(err, job.ErrNo):
 		return exitNo
-	case errors.Is(err, errReported):
+	case errors.Is(err, job.ErrReported):
 		return exitFailed
-	case badConfig, badUsage, badRequest:
+	case badConfig, badUsage:
 		a.complain(err)
 		return exitUsage
 	case !a.started:
@@ -164,9 +151,9 @@ func newGroup(use, short string, members ...*cobra.Command) *cobra.Command {
 			names[i] = member.Name()
 		}
 		if len(args) > 0 {
-			return usagef("%s has no command %q; it has: %s", use, args[0], strings.Join(names, ", "))
+			return job.Usagef("%s has no command %q; it has: %s", use, args[0], strings.Join(names, ", "))
 		}
-		return usagef("%s needs a command: %s", use, strings.Join(names, ", "))
+		return job.Usagef("%s needs a command: %s", use, strings.Join(names, ", "))
 	}
 	return group
 }

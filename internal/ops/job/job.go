@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"mongo-processor/config"
@@ -16,6 +18,9 @@ import (
 
 // ErrNo means that a job ran, has said what it found, and the answer is no.
 var ErrNo = errors.New("the answer is no")
+
+// ErrReported is a failure that the job has already explained.
+var ErrReported = errors.New("failed")
 
 // UsageError is the user's to mend on the command line or in an input file.
 type UsageError struct{ error }
@@ -73,5 +78,17 @@ func Patient(ctx context.Context, grace time.Duration) (context.Context, context
 	return patient, func() {
 		stop()
 		cancel()
+	}
+}
+
+// TuneMemory trades memory for less garbage collection, up to a soft limit that
+// follows the size of a batch. Go's own variables override it.
+func TuneMemory(batch config.Batch) {
+	const base, perBatchByte, gcPercent = 64 << 20, 12, 200
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(base + perBatchByte*int64(batch.MaxBytes))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 }
