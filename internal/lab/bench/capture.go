@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,7 +12,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"golang.org/x/sync/errgroup"
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/mode"
@@ -144,73 +142,18 @@ func (b *bench) timeCapture(ctx context.Context, s *server, backlog *backlog, to
 	return f, nil
 }
 
-// measureMirrorLatency writes 100 objects a second to production, and times each
-// from before its write until the sink's change stream shows it.
+// measureMirrorLatency writes 100 objects a second to production, and times each from before its write.
 func (b *bench) measureMirrorLatency(ctx context.Context, s *server, stream *backlog) (figure, error) {
 	source := s.db.Client().Database(sourceDatabase)
 	_, config, err := b.configureCapture(ctx, s)
 	if err := errors.Join(err, createBuckets(ctx, source, stream.buckets)); err != nil {
 		return figure{}, err
 	}
-	events, err := s.db.Watch(ctx, mongo.Pipeline{})
-	if err != nil {
-		return figure{}, err
-	}
-	defer events.Close(ctx) //nolint:errcheck // the server is about to go
-
-	working, stop := context.WithCancel(ctx)
-	defer stop()
-	tasks, working := errgroup.WithContext(working)
-	for _, command := range []string{"capture", "run"} {
-		tasks.Go(func() error {
-			if _, err := b.execute(working, command, "--config", config); !errors.Is(err, context.Canceled) {
-				return errors.Join(fmt.Errorf("%s stopped", command), err)
-			}
-			return nil
-		})
-	}
-	// The first object shows that both have started, and is not timed.
-	started, written, seen := make(chan struct{}), map[string]time.Time{}, map[string]time.Time{}
-	tasks.Go(func() error {
-		var began time.Time
-		for i, e := range stream.entries {
-			time.Sleep(time.Until(began.Add(time.Duration(i) * latencyInterval)))
-			both, err := e.atProduction()
-			if written[e.ID()] = time.Now(); err == nil {
-				_, err = source.Collection(e.Bucket).InsertMany(ctx, both)
-			}
-			if err != nil {
-				return err
-			} else if i > 0 {
-				continue
-			}
-			select {
-			case <-started:
-				began = time.Now()
-			case <-working.Done():
-				return nil
-			}
+	return b.timeArrivals(ctx, s, stream, config, []string{"capture", "run"}, func(i int) error {
+		both, err := stream.entries[i].atProduction()
+		if err == nil {
+			_, err = source.Collection(stream.entries[i].Bucket).InsertMany(ctx, both)
 		}
-		return nil
+		return err
 	})
-	tasks.Go(func() error {
-		defer stop()
-		for len(seen) < len(stream.entries) && events.Next(working) {
-			const versionPrefix = "\x7fV"
-			if id := rawdoc.Text(events.Current.Lookup("documentKey", "_id")); strings.HasPrefix(id, versionPrefix) && seen[id].IsZero() {
-				if seen[id] = time.Now(); len(seen) == 1 {
-					close(started)
-				}
-			}
-		}
-		return events.Err()
-	})
-	if err := tasks.Wait(); err != nil {
-		return figure{}, err
-	}
-	var delays []time.Duration
-	for _, e := range stream.entries[1:] {
-		delays = append(delays, seen[e.ID()].Sub(written[e.ID()]))
-	}
-	return figure{notes: []note{percentile("p50", delays, 50), percentile("p99", delays, 99)}}, s.check(ctx, stream)
 }
