@@ -26,7 +26,7 @@ var modeRule = "must be one of " + strings.Join(mode.Names(), ", ")
 
 // rule is a validation tag of our own.
 type rule struct {
-	holds   func(reflect.Value) bool
+	accepts func(reflect.Value) bool
 	message string
 }
 
@@ -43,14 +43,14 @@ var rules = map[string]rule{
 	},
 }
 
-func onText(holds func(string) bool) func(reflect.Value) bool {
-	return func(v reflect.Value) bool { return holds(v.String()) }
+func onText(accepts func(string) bool) func(reflect.Value) bool {
+	return func(v reflect.Value) bool { return accepts(v.String()) }
 }
 
-func onEach(holds func(string) bool) func(reflect.Value) bool {
+func onEach(accepts func(string) bool) func(reflect.Value) bool {
 	return func(v reflect.Value) bool {
 		hosts, _ := reflect.TypeAssert[hostList](v)
-		return !slices.ContainsFunc(hosts, func(host string) bool { return !holds(host) })
+		return !slices.ContainsFunc(hosts, func(host string) bool { return !accepts(host) })
 	}
 }
 
@@ -59,7 +59,7 @@ var schemaValidator = sync.OnceValue(func() *validator.Validate {
 	v.RegisterTagNameFunc(func(field reflect.StructField) string { return field.Tag.Get("key") })
 	for tag, r := range rules {
 		// It fails only for an empty tag or a nil function.
-		_ = v.RegisterValidation(tag, func(field validator.FieldLevel) bool { return r.holds(field.Field()) })
+		_ = v.RegisterValidation(tag, func(field validator.FieldLevel) bool { return r.accepts(field.Field()) })
 	}
 	return v
 })

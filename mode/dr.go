@@ -155,11 +155,11 @@ func (d DR) isRemote(stored *object.Metadata) bool {
 var noLegalHold = rawdoc.Bool(false)
 
 func lock(m *object.Metadata) []object.Field {
-	hold := m.Get("legalHold")
-	if rawdoc.Missing(hold) {
-		hold = noLegalHold
+	legalHold := m.Get("legalHold")
+	if rawdoc.Missing(legalHold) {
+		legalHold = noLegalHold
 	}
-	return []object.Field{optional(m, "retentionMode"), optional(m, "retentionDate"), field("legalHold", hold)}
+	return []object.Field{optional(m, "retentionMode"), optional(m, "retentionDate"), field("legalHold", legalHold)}
 }
 
 func placement(m *object.Metadata) []object.Field {

@@ -247,7 +247,7 @@ func (s *site) delete(b *bucket, e entry) string {
 	if found != nil {
 		outcome = deleted
 		if !s.dr {
-			outcome = b.guardDelete(e, found)
+			outcome = b.judgeDelete(e, found)
 		}
 	}
 	if outcome == parked {
@@ -263,8 +263,8 @@ func (s *site) delete(b *bucket, e entry) string {
 	return outcome
 }
 
-// guardDelete lets ingestion delete only what is still the deleted data.
-func (b *bucket) guardDelete(e entry, found fields) string {
+// judgeDelete lets ingestion delete only what is still the deleted data.
+func (b *bucket) judgeDelete(e entry, found fields) string {
 	location, parts := b.record["locationConstraint"], list(found["location"])
 	if found["dataStoreName"] != location || len(parts) != 1 {
 		return ignored
@@ -274,10 +274,10 @@ func (b *bucket) guardDelete(e entry, found fields) string {
 		return ignored
 	}
 	spelling, ok := spell(e.version)
-	switch held := text(part["dataStoreVersionId"]); {
+	switch stored := text(part["dataStoreVersionId"]); {
 	case !ok:
 		return parked
-	case held == spelling, held == "" && spelling == "null":
+	case stored == spelling, stored == "" && spelling == "null":
 		return deleted
 	default:
 		return ignored

@@ -79,7 +79,7 @@ func (f Failure) data() failureData {
 func (f *FailPoint) Off() {
 	f.t.Helper()
 	lock := f.database.server.failCommand
-	if lock.heldBy(f) {
+	if lock.ownedBy(f) {
 		defer lock.release()
 		f.configure(bson.E{Key: "mode", Value: "off"})
 	}
@@ -122,7 +122,7 @@ func (f *FailPoint) sum(command bson.D, field ...string) (total int64) {
 // failCommandLock gives a server's one failCommand setting to one database at a time.
 type failCommandLock struct {
 	changed *sync.Cond
-	holder  *FailPoint
+	owner   *FailPoint
 }
 
 func newFailCommandLock() *failCommandLock {
@@ -132,21 +132,21 @@ func newFailCommandLock() *failCommandLock {
 func (l *failCommandLock) acquire(f *FailPoint) {
 	l.changed.L.Lock()
 	defer l.changed.L.Unlock()
-	for l.holder != nil && l.holder.database != f.database {
+	for l.owner != nil && l.owner.database != f.database {
 		l.changed.Wait()
 	}
-	l.holder = f
+	l.owner = f
 }
 
-func (l *failCommandLock) heldBy(f *FailPoint) bool {
+func (l *failCommandLock) ownedBy(f *FailPoint) bool {
 	l.changed.L.Lock()
 	defer l.changed.L.Unlock()
-	return l.holder == f
+	return l.owner == f
 }
 
 func (l *failCommandLock) release() {
 	l.changed.L.Lock()
 	defer l.changed.L.Unlock()
-	l.holder = nil
+	l.owner = nil
 	l.changed.Broadcast()
 }

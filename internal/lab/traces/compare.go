@@ -117,11 +117,11 @@ func settledMaster(documents map[string]bson.Raw, format object.KeyFormat, name 
 }
 
 // ifCarried gives nothing for open uploads and for the record of the list of buckets.
-func ifCarried[T any](bucket string, held T) (carried T) {
+func ifCarried[T any](bucket string, value T) (carried T) {
 	if bucket == usersRecord || strings.HasPrefix(bucket, shadowPrefix) {
 		return carried
 	}
-	return held
+	return value
 }
 
 func show(document bson.Raw) string {

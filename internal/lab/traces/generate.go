@@ -211,9 +211,9 @@ var emptyDocument = bson.Raw{5, 0, 0, 0, 0}
 // with returns a copy of doc with the fields at some paths set, each followed by its value.
 func with(doc bson.Raw, pairs ...any) bson.Raw {
 	for pair := range slices.Chunk(pairs, 2) {
-		holder, err := bson.Marshal(bson.D{{Key: "v", Value: pair[1]}})
+		wrapper, err := bson.Marshal(bson.D{{Key: "v", Value: pair[1]}})
 		must(err)
-		doc = withField(doc, pair[0].(string), rawdoc.Get(holder, "v"))
+		doc = withField(doc, pair[0].(string), rawdoc.Get(wrapper, "v"))
 	}
 	return doc
 }

@@ -56,7 +56,7 @@ type Publisher struct {
 	mu      sync.Mutex
 	counts  map[series]int // not yet given to the client
 	sending int            // ops that the client holds
-	settled chan struct{}  // signalled when sending falls to 0
+	flushed chan struct{}  // signalled when sending falls to 0
 }
 
 // New returns a publisher to topic. The caller closes client after Run returns.
@@ -69,7 +69,7 @@ func New(client *kgo.Client, topic string, log *slog.Logger) *Publisher {
 		log:      log,
 		failure:  logging.NewThrottle(log, slog.LevelWarn),
 		counts:   map[series]int{},
-		settled:  make(chan struct{}, 1),
+		flushed:  make(chan struct{}, 1),
 	}
 }
 
@@ -153,7 +153,7 @@ func (p *Publisher) noteResult(s series, ops int, err error) {
 	}
 	if p.sending -= ops; p.sending == 0 {
 		select {
-		case p.settled <- struct{}{}:
+		case p.flushed <- struct{}{}:
 		default:
 		}
 	}
@@ -165,7 +165,7 @@ func (p *Publisher) awaitDelivery() {
 	sending, kept := p.undelivered()
 	for sending > 0 && ctx.Err() == nil {
 		select {
-		case <-p.settled:
+		case <-p.flushed:
 		case <-ctx.Done():
 		}
 		sending, kept = p.undelivered()
