@@ -2,9 +2,10 @@ package kafka
 
 import (
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"mongo-processor/internal/when"
 )
 
 // AskCoordinator repeats a question about a group while Kafka answers "not yet",
@@ -16,9 +17,7 @@ func AskCoordinator(ctx context.Context, ask func() error) error {
 		if !kerr.IsRetriable(err) {
 			return err
 		}
-		select {
-		case <-time.After(confirmPause):
-		case <-ctx.Done():
+		if when.Sleep(ctx, confirmPause) != nil {
 			return err
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mongo-processor/internal/when"
 )
 
 // The faults that waiting will not mend. Any other error from Topic is an outage.
@@ -61,10 +63,7 @@ func Topic(ctx context.Context, client *kgo.Client, name string) (TopicInfo, err
 			return TopicInfo{}, err
 		}
 		last = err
-		select {
-		case <-limited.Done():
-		case <-time.After(confirmPause):
-		}
+		_ = when.Sleep(limited, confirmPause) // the loop notices an end
 	}
 }
 

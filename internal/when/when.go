@@ -1,4 +1,4 @@
-// Package when reads the times that operators type, and says them back.
+// Package when reads the times that operators type, says them back, and sleeps.
 package when
 
 import (

@@ -16,6 +16,7 @@ import (
 
 	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/terminal"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -119,10 +120,8 @@ func RequireEmpty(ctx context.Context, client *kgo.Client, wait time.Duration, g
 		case !time.Now().Before(deadline):
 			return &BusyError{Group: groups[0], Members: members, Waited: wait > 0}
 		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
-			return fmt.Errorf("wait for group %q to empty: %w", groups[0], ctx.Err())
+		if err := when.Sleep(ctx, pollEvery); err != nil {
+			return fmt.Errorf("wait for group %q to empty: %w", groups[0], err)
 		}
 	}
 	return nil

@@ -16,6 +16,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"mongo-processor/internal/when"
 )
 
 // Topology is the shape of a cluster.
@@ -231,10 +233,8 @@ func poll(ctx context.Context, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if when.Sleep(ctx, 5*pollInterval) != nil {
 			return fmt.Errorf("%w (%w)", ctx.Err(), err)
-		case <-time.After(5 * pollInterval):
 		}
 	}
 }

@@ -14,11 +14,11 @@ import (
 	"strconv"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/lab/mongod/child"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -165,10 +165,8 @@ func (n *Node) start(ctx context.Context) error {
 		case !running:
 			return fmt.Errorf("%s ended (%v): %s", n.program, n.process.Load().State(), log.cause())
 		}
-		select {
-		case <-ctx.Done():
+		if when.Sleep(ctx, pollInterval) != nil {
 			return fmt.Errorf("wait for %s to listen: %w; its log says: %s", n.program, ctx.Err(), log.cause())
-		case <-time.After(pollInterval):
 		}
 	}
 }

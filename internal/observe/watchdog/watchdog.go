@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"mongo-processor/internal/when"
 )
 
 // ErrStalled is how Watch ends.
@@ -41,10 +43,8 @@ func (w *Watchdog) Progressed() {
 // so long. It returns nil when ctx ends.
 func (w *Watchdog) Watch(ctx context.Context, patience time.Duration) error {
 	for left := patience; left > 0; {
-		select {
-		case <-ctx.Done():
+		if when.Sleep(ctx, left) != nil {
 			return nil
-		case <-time.After(left):
 		}
 		w.mu.Lock()
 		left = patience - time.Since(w.progressAt)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/when"
 )
 
 // State is the breaker's position. Its number is the value of s3_circuit_breaker.
@@ -66,13 +67,8 @@ func (b *Breaker) Check(ctx context.Context) { b.round(ctx) }
 
 // Run follows Check, and makes a round after each interval until ctx ends.
 func (b *Breaker) Run(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(b.interval()):
-			b.round(ctx)
-		case <-ctx.Done():
-			return
-		}
+	for when.Sleep(ctx, b.interval()) == nil {
+		b.round(ctx)
 	}
 }
 
