@@ -156,6 +156,9 @@ func (a *attempt) apply(ctx context.Context) (err error) {
 
 // record stores the history, the parked entries and the answers.
 func (a *attempt) record(ctx context.Context) error {
+	if err := a.markLocks(ctx); err != nil {
+		return err
+	}
 	if err := a.recordHistory(ctx); err != nil {
 		return err
 	}

@@ -1,10 +1,10 @@
 package batch
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/sink"
@@ -115,7 +115,7 @@ func (a *attempt) removeSome(ctx context.Context, planned buckets.Decision) (emp
 	switch {
 	case err != nil:
 		return false, err
-	case next.Action != planned.Action || !bytes.Equal(next.Stored, planned.Stored):
+	case !next.Repeats(planned):
 		return false, sink.ErrConflict
 	case next.Action == buckets.Remove:
 		if err := a.buckets.RemoveRecord(ctx, next); err != nil || !a.keepsHistory {
@@ -153,4 +153,22 @@ func (a *attempt) changeBucket(ctx context.Context, item *Item) (result processo
 		return result, err
 	}
 	return result, a.parked.SupersedeBucket(ctx, change.Name, item.order())
+}
+
+// markLocks keeps the buckets in which the batch locks a version from a delete that is under way.
+func (a *attempt) markLocks(ctx context.Context) error {
+	if !a.options.Processor.ProtectLocked {
+		return nil
+	}
+	latest := map[string]time.Time{}
+	for i := range a.results {
+		for _, change := range a.results[i].Changes {
+			if lock, ok := errors.AsType[*processor.LockedError](a.options.Processor.CheckUnlocked(change.VersionID, change.After)); ok {
+				if bucket := a.results[i].Bucket.Name; !lock.Until.Before(latest[bucket]) {
+					latest[bucket] = lock.Until
+				}
+			}
+		}
+	}
+	return a.sink.MarkLocks(ctx, latest)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -265,4 +266,17 @@ func TestEntriesForAnyNumberOfMissingBucketsHoldNothingUp(t *testing.T) {
 	m.drain()
 	want(t, "a later entry", m.applyBy(m.writer, m.read("photos", "put1")), "written")
 	want(t, "documents", m.count("photos"), 2)
+}
+
+func TestAVersionLockedBehindTheSearchForLocksKeepsItsBucket(t *testing.T) {
+	t.Parallel()
+	m := newMirror(t, testenv.MongoDB(t))
+	locked := m.read("photos", "lock1") // its name sorts first
+	m.applyBy(m.writer, m.read("photos", "create1 put1"))
+
+	drop := batch.Batch{Items: m.read("photos", "drop1"), Working: sync.OnceFunc(func() { m.applyBy(m.writer, locked) })}
+	_, err := m.writer.Apply(t.Context(), drop, func(_ context.Context, err error) error { return err })
+	wantError(t, err, sink.ErrConflict)
+	want(t, "the delete, tried again", m.applyBy(m.writer, drop.Items), "parked")
+	want(t, "the bucket", m.state("photos"), "uid1 first 2 parked:locked")
 }

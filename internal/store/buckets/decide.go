@@ -41,6 +41,13 @@ type Decision struct {
 
 	change   Change
 	emptying incarnation
+	// lockWrites is the sink's count for a Remove.
+	lockWrites int64
+}
+
+// Repeats reports whether an earlier decision still holds, and with it a search for locks made since.
+func (d Decision) Repeats(earlier Decision) bool {
+	return d.Action == earlier.Action && bytes.Equal(d.Stored, earlier.Stored) && d.lockWrites == earlier.lockWrites
 }
 
 // situation is what the sink has under a change's name.
@@ -85,7 +92,11 @@ func (s *Store) Decide(ctx context.Context, change Change) (Decision, error) {
 			found.emptying = &i
 		}
 	}
-	return found.decide(change), err
+	d := found.decide(change)
+	if err == nil && d.Action == Remove {
+		d.lockWrites, err = s.sink.LockWrites(ctx, change.Name)
+	}
+	return d, err
 }
 
 func (f situation) decide(c Change) Decision {

@@ -80,6 +80,9 @@ func (s *Store) RemoveRecord(ctx context.Context, d Decision) error {
 	if err := s.note(ctx, incarnation{Name: name, ID: wire.Incarnation(d.Stored), State: emptying, KeyFormat: keyFormat(d.Stored), Collection: collection}); err != nil {
 		return err
 	}
+	if err := s.sink.ForgetLocks(ctx, name); err != nil {
+		return err
+	}
 	// DropOrphans would not wait for the history.
 	if err := s.sink.KeepCollection(ctx, name); err != nil {
 		return err
