@@ -16,6 +16,7 @@ import (
 
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/schedule"
 )
@@ -142,7 +143,7 @@ func (a *assignment) runCommitter() {
 		if !errors.Is(err, kerr.RebalanceInProgress) {
 			a.worker.commitHealth.note(a.taking, err)
 		}
-		if batch.Sleep(a.taking, wait) != nil {
+		if when.Sleep(a.taking, wait) != nil {
 			return
 		}
 	}

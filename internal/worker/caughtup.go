@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/position"
 )
 
@@ -19,7 +19,7 @@ var errCaughtUp = errors.New("caught up")
 // endWhenCaughtUp ends the membership once every partition, whoever owns it, has
 // been applied and committed up to where its log ended at the start.
 func (m *member) endWhenCaughtUp() {
-	for pause := caughtUpPoll; batch.Sleep(m.ctx, pause) == nil; {
+	for pause := caughtUpPoll; when.Sleep(m.ctx, pause) == nil; {
 		pause = caughtUpPoll
 		others, done := m.ownProgress()
 		if !done {
@@ -90,7 +90,7 @@ func (w *Worker) awaitAnswers(ctx context.Context) error {
 		if err == nil && !unsent {
 			break
 		}
-		if err := batch.Sleep(ctx, sinkPoll/10); err != nil {
+		if err := when.Sleep(ctx, sinkPoll/10); err != nil {
 			return err
 		}
 	}

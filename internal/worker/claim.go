@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/position"
 )
 
@@ -51,7 +51,7 @@ func (m *member) claim(ctx context.Context, offsets map[string]map[int32]kgo.Off
 			m.end(err)
 			cancel()
 		default:
-			_ = batch.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)) // the loop notices an end
+			_ = when.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)) // the loop notices an end
 		}
 	}
 	return nil, ctx.Err()

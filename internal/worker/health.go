@@ -10,8 +10,8 @@ import (
 
 	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/observe/logging"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 // health is whether one thing works. It logs failures at a bounded rate.
@@ -56,7 +56,7 @@ func (w *Worker) persist(ctx context.Context, h *health, attempt func(context.Co
 		if h.note(ctx, err); err == nil {
 			return nil
 		}
-		if err := batch.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)); err != nil {
+		if err := when.Sleep(ctx, sink.RetryIn(pause.NextBackOff(), err)); err != nil {
 			return err
 		}
 	}

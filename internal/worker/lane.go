@@ -11,6 +11,7 @@ import (
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/schedule"
 )
 
@@ -28,7 +29,7 @@ func (l *lane) run() {
 		// Checked with the job in hand, since the wait for one can be long.
 		if w.breakerOpen() || w.outboxFull.Load() {
 			a.queue.Return(j)
-			_ = batch.Sleep(a.taking, commitEvery) // Take notices an end
+			_ = when.Sleep(a.taking, commitEvery) // Take notices an end
 			continue
 		}
 		a.turns.enter(a.taking)
@@ -98,7 +99,7 @@ func (l *lane) apply(ctx context.Context, j *schedule.Job) (b batch.Batch, err e
 func (l *lane) inDoubt(ctx context.Context, err error) error {
 	l.worker.writeHealth.note(ctx, err)
 	l.worker.metrics.Retry(metrics.Outage)
-	return batch.Sleep(ctx, sink.RetryIn(l.outage.NextBackOff(), err))
+	return when.Sleep(ctx, sink.RetryIn(l.outage.NextBackOff(), err))
 }
 
 // fail ends a job that wrote nothing. Its entries stay queued.
@@ -126,7 +127,7 @@ func (l *lane) fail(j *schedule.Job, b batch.Batch, err error) {
 		w.writeHealth.note(a.working, err)
 		w.metrics.Retry(metrics.Outage)
 		// The job is kept meanwhile, so that the other lane does not retry it at once.
-		_ = batch.Sleep(a.taking, sink.RetryIn(l.outage.NextBackOff(), err))
+		_ = when.Sleep(a.taking, sink.RetryIn(l.outage.NextBackOff(), err))
 		if errors.Is(err, sink.ErrNoAnswer) {
 			a.queue.Retry(j, b, false) // a slow server may yet finish a smaller batch in time
 		} else {

@@ -5,14 +5,14 @@ import (
 	"log/slog"
 
 	"mongo-processor/internal/observe/logging"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 // dropOrphans removes the collections that a write brought back while their bucket was being deleted.
 func (w *Worker) dropOrphans(ctx context.Context) {
 	failures := logging.NewThrottle(w.log, slog.LevelWarn)
-	for batch.Sleep(ctx, sink.OrphanGrace) == nil {
+	for when.Sleep(ctx, sink.OrphanGrace) == nil {
 		err := w.sink.Ask(ctx, func(ctx context.Context) error {
 			dropped, err := w.sink.DropOrphans(ctx, sink.OrphanGrace)
 			for _, bucket := range dropped {

@@ -12,6 +12,7 @@ import (
 	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/stream"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/schedule"
 )
@@ -56,7 +57,7 @@ func (m *member) poll() {
 		m.endWhenEmpty(a, fault)
 	} else if failed {
 		// Some errors come back at once, such as a record batch that cannot be decoded.
-		_ = batch.Sleep(m.ctx, w.cfg.Backoff.Min) // an ended stay is noticed by the loop
+		_ = when.Sleep(m.ctx, w.cfg.Backoff.Min) // an ended stay is noticed by the loop
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 // recoveryPoll is about as often as heartbeats come.
@@ -25,7 +25,7 @@ func (w *Worker) watchRecoveryPoint(ctx context.Context) {
 			}
 			return err
 		})
-		if batch.Sleep(ctx, recoveryPoll) != nil {
+		if when.Sleep(ctx, recoveryPoll) != nil {
 			return
 		}
 		if !expected {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"mongo-processor/internal/observe/watchdog"
-	"mongo-processor/internal/store/batch"
+	"mongo-processor/internal/when"
 )
 
 // stallAfter outlasts a dead writer's locks, which MongoDB frees within 90 s.
@@ -15,7 +15,7 @@ const stallAfter = 3 * time.Minute
 // watchProgress returns watchdog.ErrStalled once the worker has waited for one
 // and the same thing for too long. It returns nil when ctx ends.
 func (w *Worker) watchProgress(ctx context.Context) error {
-	for last, since := "", time.Now(); batch.Sleep(ctx, w.stallAfter/20) == nil; {
+	for last, since := "", time.Now(); when.Sleep(ctx, w.stallAfter/20) == nil; {
 		what := w.waitingFor()
 		if w.worked.Swap(false) || what == "" || what != last {
 			last, since = what, time.Now()

@@ -8,8 +8,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -50,7 +50,7 @@ func (t *turns) enter(ctx context.Context) {
 	defer t.batches.Add(1)
 	if !t.ends.IsZero() && time.Now().After(t.ends) {
 		t.handOn(ctx)
-		_ = batch.Sleep(ctx, turnPoll+turnPoll/2) // so that a waiting worker asks first
+		_ = when.Sleep(ctx, turnPoll+turnPoll/2) // so that a waiting worker asks first
 	}
 	if !t.ends.IsZero() || time.Since(time.Unix(0, t.conflictAt.Load())) > turnsFor {
 		return
@@ -60,7 +60,7 @@ func (t *turns) enter(ctx context.Context) {
 			if ours, err := t.sink.AskTurn(ctx, t.who, turnLease); ours || err != nil {
 				return err
 			}
-			if err := batch.Sleep(ctx, wait); err != nil {
+			if err := when.Sleep(ctx, wait); err != nil {
 				return err
 			}
 		}

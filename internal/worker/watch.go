@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"mongo-processor/internal/kafka"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/outbox"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/position"
 )
 
@@ -66,7 +66,7 @@ func (w *Worker) watchSink(ctx context.Context) {
 			nextCount = began.Add(min(countingShare*time.Since(began), answerWithin))
 		}
 		w.metrics.SetReady(w.Ready())
-		if batch.Sleep(ctx, sinkPoll) != nil {
+		if when.Sleep(ctx, sinkPoll) != nil {
 			return
 		}
 	}
@@ -141,7 +141,7 @@ func (w *Worker) watchKafka(ctx context.Context) {
 			nextRetention = time.Now().Add(retentionPoll)
 			w.readRetention(ctx)
 		}
-		if batch.Sleep(ctx, kafkaPoll) != nil {
+		if when.Sleep(ctx, kafkaPoll) != nil {
 			return
 		}
 		m, a, asked := w.member.Load(), w.currentAssignment(), time.Now()

@@ -24,6 +24,7 @@ import (
 	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/breaker"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/relay"
@@ -203,7 +204,7 @@ func (w *Worker) consume(ctx context.Context, tasks *sync.WaitGroup) error {
 		case errors.Is(err, sink.ErrHeld):
 		case errors.Is(err, errRejoin), errors.Is(err, sink.ErrFenced):
 			w.log.Warn("rejoining the group to reconcile positions", "reason", err.Error())
-			if err := batch.Sleep(ctx, rejoinPause); err != nil {
+			if err := when.Sleep(ctx, rejoinPause); err != nil {
 				return err
 			}
 		default:
@@ -230,7 +231,7 @@ func (w *Worker) awaitResume(ctx context.Context) error {
 			w.log.Warn(`paused: staying out of the group until "mongo-processor resume"`,
 				"since", control.Hold.Since, "by", control.Hold.By, "reason", control.Hold.Reason)
 		}
-		if err := batch.Sleep(ctx, sinkPoll); err != nil {
+		if err := when.Sleep(ctx, sinkPoll); err != nil {
 			return err
 		}
 	}

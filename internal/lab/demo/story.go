@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/when"
 )
 
@@ -84,7 +83,7 @@ func (s *story) follow(ctx context.Context) error {
 func (s *story) attack(ctx context.Context) error {
 	s.page.step("Attack", "Someone gets into production's database, empties one bucket and deletes the other. The mirror follows that too, but keeps a history.")
 	// The time to go back to is typed in whole seconds.
-	if err := batch.Sleep(ctx, time.Until(s.beforeAttack)); err != nil {
+	if err := when.Sleep(ctx, time.Until(s.beforeAttack)); err != nil {
 		return err
 	}
 	if err := s.production.destroy(ctx, photos, invoices); err != nil {

@@ -81,8 +81,8 @@ func (s *Site) BatchOptions(ctx context.Context, origin string, topics ...string
 	return options, err
 }
 
-// OpenWriter sets up our collections and returns a writer, which the caller must close.
-func (s *Site) OpenWriter(ctx context.Context, options batch.Options) (*batch.Writer, error) {
+// openWriter sets up our collections and returns a writer, which the caller must close.
+func (s *Site) openWriter(ctx context.Context, options batch.Options) (*batch.Writer, error) {
 	if s.Sink.Standalone {
 		s.Warnf("%s", sink.StandaloneWarning)
 	}
@@ -106,7 +106,7 @@ type Target func(context.Context, []*batch.Item) ([]processor.Result, error)
 // Target returns where a job's items go: into the sink, or for a dry run, through a preview of it.
 func (s *Site) Target(ctx context.Context, options batch.Options, dryRun bool) (_ Target, err error) {
 	if !dryRun {
-		s.writer, err = s.OpenWriter(ctx, options)
+		s.writer, err = s.openWriter(ctx, options)
 		return s.writer.ApplyAll, err
 	}
 	return preview.New(s.Sink, options.Processor).RunItems, nil

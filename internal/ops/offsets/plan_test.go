@@ -28,7 +28,7 @@ func TestTargets(t *testing.T) {
 		"0=earliest 90m":        {Time: now.Add(-90 * time.Minute), whole: &place{kind: atTime}, named: named{0: {kind: earliest}}},
 		"2025-02-01 14:30":      {Time: time.Date(2025, 2, 1, 14, 30, 0, 0, time.Local), whole: &place{kind: atTime}, named: named{}},
 	} {
-		got, err := ParseTarget(strings.Fields(text), now.Local())
+		got, err := parseTarget(strings.Fields(text), now.Local())
 		if err != nil || !got.Time.Equal(want.Time) || !reflect.DeepEqual(got.whole, want.whole) || !maps.Equal(got.named, want.named) {
 			t.Errorf("%q: got %+v, error %v", text, got, err)
 		}
@@ -43,7 +43,7 @@ func TestTargets(t *testing.T) {
 		"4294967296=1":           "out of range",
 		"0=99999999999999999999": "out of range",
 	} {
-		if _, err := ParseTarget(strings.Fields(text), now); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseTarget(strings.Fields(text), now); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -61,7 +61,7 @@ func snapshot() *position.Snapshot {
 // planFor takes any time to fall at offset 48.
 func planFor(t *testing.T, seen *position.Snapshot, text string) (*Plan, error) {
 	t.Helper()
-	target, err := ParseTarget([]string{text}, now)
+	target, err := parseTarget([]string{text}, now)
 	if err != nil {
 		t.Fatal(err)
 	}

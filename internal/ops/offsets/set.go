@@ -16,7 +16,7 @@ import (
 
 // Set is the command "offsets set". Without apply, it only shows the plan.
 func Set(ctx context.Context, env job.Env, args []string, apply bool) error {
-	target, err := ParseTarget(args, time.Now())
+	target, err := parseTarget(args, time.Now())
 	if err != nil {
 		return job.Usagef("%w", err)
 	}

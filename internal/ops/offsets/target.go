@@ -42,9 +42,9 @@ type Target struct {
 
 var pair = regexp.MustCompile(`^(\d+)=(\d+|earliest|latest|group)$`)
 
-// ParseTarget reads at most one of earliest, latest, group and a time, and any
+// parseTarget reads at most one of earliest, latest, group and a time, and any
 // number of PARTITION=OFFSET, apart by spaces or commas.
-func ParseTarget(args []string, now time.Time) (Target, error) {
+func parseTarget(args []string, now time.Time) (Target, error) {
 	if len(args) == 0 {
 		return Target{}, errors.New("offsets set needs a target: earliest, latest, group, a time, or PARTITION=OFFSET")
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -79,7 +79,7 @@ func (q *queue) confirmOldest(ctx context.Context) error {
 	suspects := q.waiting[:n]
 	q.waiting = q.waiting[n:]
 	defer q.suspects.Add(-int64(n))
-	if err := batch.Sleep(ctx, time.Until(suspects[n-1].due)); err != nil {
+	if err := when.Sleep(ctx, time.Until(suspects[n-1].due)); err != nil {
 		return err
 	}
 	return inTurn(ctx, q.checks, func() error {

@@ -9,9 +9,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/wire"
 )
 
@@ -59,7 +59,7 @@ func (r *run) lastingVerdict(ctx context.Context, b *bucket) (v recordVerdict, e
 	})
 	for readings, moves := 0, true; err == nil && v.differs() && moves && readings < maxReadings; readings++ {
 		r.progress(b.name)
-		if err := batch.Sleep(ctx, r.MinAge); err != nil {
+		if err := when.Sleep(ctx, r.MinAge); err != nil {
 			return v, err
 		}
 		before := v

@@ -8,8 +8,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -36,7 +36,7 @@ func despiteLostCursors(ctx context.Context, within time.Duration, call func(con
 		if !isLostCursor(err) || retries == cursorRetries {
 			return err
 		}
-		if err := batch.Sleep(ctx, time.Duration(retries)*cursorPause); err != nil {
+		if err := when.Sleep(ctx, time.Duration(retries)*cursorPause); err != nil {
 			return err
 		}
 	}
