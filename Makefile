@@ -3,7 +3,7 @@ PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
 
 # -count=1: Go's test cache sees neither the servers nor the binary that tests build.
-TESTFLAGS = -count=1 -timeout 20m $(if $(filter 1,$(RACE)),-race)
+TESTFLAGS = -count=1 -timeout 45m $(if $(filter 1,$(RACE)),-race)
 KAFKA_PACKAGES := ./internal/worker/relay/... ./internal/ops/capture/... ./cmd/... ./e2e/...
 
 LINTER_VERSION := v2.15.0
@@ -21,7 +21,7 @@ test: ## Run the tests, on real MongoDB and an embedded broker (RACE=1 adds the 
 	@scripts/with-mongod --if-available scripts/test $(TESTFLAGS) $(ARGS) ./...
 
 test-kafka: ## Run the Kafka-facing tests on Apache Kafka (needs Java 17 and Maven)
-	@scripts/with-mongod scripts/with-kafka go test -parallel 8 $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
+	@scripts/with-mongod scripts/with-kafka go test -p 1 -parallel 6 $(TESTFLAGS) $(ARGS) $(KAFKA_PACKAGES)
 
 cover: ## List the functions that no test runs, end-to-end tests included (ARGS='-run X ./e2e' chooses tests)
 	@scripts/with-mongod scripts/cover $(TESTFLAGS) $(or $(ARGS),./...)

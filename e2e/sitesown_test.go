@@ -45,7 +45,7 @@ func TestAnOperatorDecidesWhatBecomesOfTheSitesOwnBuckets(t *testing.T) {
 	remove(c.db.DB, "replaced")
 	decide("replay", "replaced")
 	decide("discard", "kept")
-	decide("replay", "deleted", "--adopt")
+	c.run(0, "parked", "replay", "--adopt", c.listParked("--bucket", "deleted", "--cause", "sites-own")[0].ID)
 	c.catchUp()
 
 	for collection, want := range map[string]int{"adopted": 2, "replaced": 1, "kept": 1, "deleted": 0, sink.Metastore: 3, parkedStore: 0} {

@@ -80,16 +80,23 @@ func (s *Store) Queued(ctx context.Context, awaited []string, existing map[strin
 				ready[name] = []string{"", bucket.Incarnation}
 			}
 		}
-		if len(ready) == 0 {
-			continue
+		// A page at a time, since one bucket can have millions.
+		for len(ready) > 0 {
+			page, err := sink.All[Entry](ctx, s.collection, awaiting(ready),
+				options.Find().SetSort(byAwaited).SetLimit(10*int64(len(ready))).SetProjection(bson.D{{Key: "bucket", Value: 1}}))
+			if err != nil {
+				return nil, fmt.Errorf("look for waiting entries: %w", err)
+			}
+			if len(page) == 0 {
+				break
+			}
+			for _, entry := range page {
+				queued = append(queued, entry.Bucket)
+				delete(ready, entry.Bucket)
+			}
 		}
-		names, err := sink.Distinct(ctx, s.collection, "bucket", awaiting(ready))
-		if err != nil {
-			return nil, fmt.Errorf("look for waiting entries: %w", err)
-		}
-		queued = append(queued, names...)
 	}
-	return queued, nil
+	return slices.Compact(queued), nil
 }
 
 // awaiting matches the entries that wait for given incarnations, by bucket. ""

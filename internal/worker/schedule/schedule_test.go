@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -242,9 +243,10 @@ func TestBatchesAreBoundedInTime(t *testing.T) {
 		took        func(entries int) time.Duration
 		least, most int
 	}{
-		"a MongoDB nearby":            {func(n int) time.Duration { return 5*ms + time.Duration(n)*ms/10 }, 2500, 2500},
-		"a round trip for each entry": {func(n int) time.Duration { return time.Duration(10+min(n, 200)) * 20 * ms }, 50, 65},
-		"a slow commit":               {func(n int) time.Duration { return 3000*ms + time.Duration(n)*ms/10 }, 2500, 2500},
+		"a MongoDB nearby":         {func(n int) time.Duration { return 5*ms + time.Duration(n)*ms/10 }, 2500, 2500},
+		"costly entries":           {func(n int) time.Duration { return 5*ms + time.Duration(n)*3*ms }, 490, 510},
+		"a slow server, at random": {func(int) time.Duration { return 500*ms + rand.N(9000*ms) }, smallBatch, 2500},
+		"a slow commit":            {func(n int) time.Duration { return 3000*ms + time.Duration(n)*ms/10 }, 2500, 2500},
 	} {
 		var learnt timing
 		entries := 0

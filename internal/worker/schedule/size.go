@@ -61,8 +61,9 @@ const (
 	// batchTime is how long a transaction should last. An index build or a drop
 	// waits for it, and other services' writes to that bucket wait behind those.
 	batchTime = 1500 * time.Millisecond
-	// smallBatch is the first batch's size, and one whose time is nearly all fixed cost.
-	smallBatch = 16
+	// smallBatch is the first batch's size, and the least that time cuts one to. Below
+	// it, a server that is slow for other reasons would only be given more commits.
+	smallBatch = 250
 )
 
 // timing bounds batches by how long the last ones took.
