@@ -20,6 +20,7 @@ import (
 	"mongo-processor/internal/observe/logging"
 	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/observe/watchdog"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -118,10 +119,7 @@ func (c *Capture) Run(ctx context.Context) error {
 		default:
 			c.Metrics.Retry(metrics.Outage)
 			c.outage.Failed("interrupted; trying again from the committed position", "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(c.pauses.NextBackOff()):
-			}
+			_ = when.Sleep(ctx, c.pauses.NextBackOff()) // the loop notices an end
 		}
 	}
 	c.report.summary("stopped")

@@ -3,11 +3,9 @@ package capture
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"mongo-processor/internal/store/sink"
 )
@@ -81,17 +79,12 @@ const (
 	codeObjectTooLarge     = 10334
 )
 
-func hasCode(err error, codes ...int) bool {
-	server, ok := errors.AsType[mongo.ServerError](err)
-	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
-}
-
 // explain names the step that failed, in one line. It passes nil on.
 func (s *source) explain(step string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case hasCode(err, codeUnauthorized):
+	case sink.HasCode(err, codeUnauthorized):
 		return refusal{fmt.Errorf("the source at %s does not let this user %s: grant it the read role on database %q", s.address, step, s.db.Name())}
 	default:
 		return fmt.Errorf("the source at %s: %s: %s", s.address, step, sink.Cause(err))
@@ -100,11 +93,11 @@ func (s *source) explain(step string, err error) error {
 
 func (s *source) explainStream(err error, at bson.Timestamp) error {
 	switch {
-	case hasCode(err, codeHistoryLost):
+	case sink.HasCode(err, codeHistoryLost):
 		return stopf("the position is lost: %w %s. A larger oplog allows a longer outage.\n%s", errOplogLost, stamp(at.T), mend)
-	case hasCode(err, codeChangeStreamFatal, codeInvalidResumeToken):
+	case sink.HasCode(err, codeChangeStreamFatal, codeInvalidResumeToken):
 		return restored(at)
-	case hasCode(err, codeObjectTooLarge):
+	case sink.HasCode(err, codeObjectTooLarge):
 		return errLargeEvent
 	default:
 		return s.explain("follow the change stream", err)

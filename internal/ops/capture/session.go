@@ -10,6 +10,7 @@ import (
 
 	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 )
 
 const (
@@ -167,10 +168,7 @@ func (s *session) every(ctx context.Context, period time.Duration, task func(con
 	s.tasks.Go(func() {
 		for ctx.Err() == nil {
 			task(ctx)
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Until(time.Now().Truncate(period).Add(period + margin))):
-			}
+			_ = when.Sleep(ctx, time.Until(time.Now().Truncate(period).Add(period+margin))) // the loop notices an end
 		}
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/pause"
 	"mongo-processor/internal/ops/status"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/terminal"
@@ -135,7 +134,7 @@ func (c *checklist) await(ctx context.Context, site *job.Site, wait time.Duratio
 			return nil
 		}
 		progress.Update("waiting up to %s: %s", when.Span(time.Until(deadline)), obstacles[0])
-		if err := batch.Sleep(ctx, min(lookEvery, time.Until(deadline))); err != nil {
+		if err := when.Sleep(ctx, min(lookEvery, time.Until(deadline))); err != nil {
 			return err
 		}
 	}
@@ -166,7 +165,7 @@ func promote(ctx context.Context, site *job.Site, report *status.Report) (*sink.
 		// In the next second no worker wrote, so the way back returns none of production's own changes to it.
 		err = tick(ctx)
 		for fenced, ticks := record.At, 0; err == nil && record.At.Equal(fenced) && ticks < ticksAtMost; ticks++ {
-			if err = batch.Sleep(ctx, tickEvery); err == nil {
+			if err = when.Sleep(ctx, tickEvery); err == nil {
 				err = tick(ctx)
 			}
 		}

@@ -3,10 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
-
-	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/when"
@@ -24,10 +21,7 @@ const (
 // They end one query, after a killCursors, a killOp or a chunk's move, and spare the next.
 var lostCursorCodes = []int{43, 175, 237, 11601}
 
-func isLostCursor(err error) bool {
-	server, ok := errors.AsType[mongo.ServerError](err)
-	return ok && slices.ContainsFunc(lostCursorCodes, server.HasErrorCode)
-}
+func isLostCursor(err error) bool { return sink.HasCode(err, lostCursorCodes...) }
 
 // despiteLostCursors makes a call, which must be safe to repeat, until it keeps its cursors.
 func despiteLostCursors(ctx context.Context, within time.Duration, call func(context.Context) error) error {

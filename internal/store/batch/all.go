@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/processor"
 )
 
@@ -41,7 +42,7 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 			if doubts++; doubts > commitPatience {
 				return err
 			}
-			return Sleep(ctx, time.Duration(doubts)*200*time.Millisecond)
+			return when.Sleep(ctx, time.Duration(doubts)*200*time.Millisecond)
 		})
 		if err == nil {
 			results = append(results, applied.Results[:min(len(b.Items), asked-len(results))]...)
@@ -58,7 +59,7 @@ func (w *Writer) ApplyAll(ctx context.Context, items []*Item) ([]processor.Resul
 		if !again || time.Since(progress) > conflictPatience {
 			return results, &outageError{err}
 		}
-		if err := Sleep(ctx, wait); err != nil {
+		if err := when.Sleep(ctx, wait); err != nil {
 			return results, fmt.Errorf("write to MongoDB: %w", err)
 		}
 	}
@@ -83,18 +84,6 @@ type outageError struct{ err error }
 
 func (e *outageError) Error() string { return "write to MongoDB: " + sink.Cause(e.err) }
 func (e *outageError) Unwrap() error { return e.err }
-
-// Sleep waits for d, or returns the context's error.
-func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
 
 // jittered spreads d over half to one and a half times itself, so that rivals fall out of step.
 func jittered(d time.Duration) time.Duration { return d/2 + rand.N(d) }

@@ -143,7 +143,7 @@ func (s *Sink) Claim(ctx context.Context, claims []Claim) error {
 		return err
 	}
 	result, err := s.checkpoints().BulkWrite(ctx, writes)
-	if hasCode(err, codeDuplicateKey) || err == nil && int(result.MatchedCount+result.UpsertedCount) != len(writes) {
+	if HasCode(err, codeDuplicateKey) || err == nil && int(result.MatchedCount+result.UpsertedCount) != len(writes) {
 		return ErrFenced
 	}
 	if err != nil {

@@ -34,13 +34,13 @@ func (s *Sink) SetUp(ctx context.Context) error {
 
 // Create makes a collection and its indexes. That they exist already is no failure.
 func (s *Sink) Create(ctx context.Context, name string, indexes ...mongo.IndexModel) error {
-	if err := s.DB.CreateCollection(ctx, name); err != nil && !hasCode(err, codeNamespaceExists) {
+	if err := s.DB.CreateCollection(ctx, name); err != nil && !HasCode(err, codeNamespaceExists) {
 		return fmt.Errorf("create collection %s: %w", name, err)
 	}
 	if len(indexes) == 0 {
 		return nil
 	}
-	if _, err := s.DB.Collection(name).Indexes().CreateMany(ctx, indexes); err != nil && !hasCode(err, codeIndexExists) {
+	if _, err := s.DB.Collection(name).Indexes().CreateMany(ctx, indexes); err != nil && !HasCode(err, codeIndexExists) {
 		return fmt.Errorf("create the indexes of %s: %w", name, err)
 	}
 	return nil

@@ -71,7 +71,8 @@ const (
 // passingCodes are those of an election, a restart or a lost shard.
 var passingCodes = []int{6, 7, 46, 50, 64, 89, 91, 117, 133, 134, 189, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436}
 
-func hasCode(err error, codes ...int) bool {
+// HasCode reports whether err is an answer from MongoDB with one of the codes.
+func HasCode(err error, codes ...int) bool {
 	server, ok := errors.AsType[mongo.ServerError](err)
 	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
 }
@@ -87,39 +88,39 @@ func writeFailure(err error) *mongo.WriteError {
 // IsConflict reports whether a transaction lost to another writer, or was ended
 // by the next owner of one of its partitions.
 func IsConflict(err error) bool {
-	return errors.Is(err, ErrConflict) || IsStale(err) || hasCode(err, codeWriteConflict, codeLockTimeout,
+	return errors.Is(err, ErrConflict) || IsStale(err) || HasCode(err, codeWriteConflict, codeLockTimeout,
 		codeSnapshotUnavailable, codeNoSuchTransaction, codeInterrupted)
 }
 
 // IsStale reports whether a shard has yet to learn where a collection lives, as
 // after its restart. Each costs one transaction, unless Refresh is called.
 func IsStale(err error) bool {
-	return hasCode(err, codeStaleConfig, codeStaleDatabase, codeStaleEpoch, codeCannotRefresh)
+	return HasCode(err, codeStaleConfig, codeStaleDatabase, codeStaleEpoch, codeCannotRefresh)
 }
 
 // IsTooLarge reports whether a smaller batch might succeed.
 func IsTooLarge(err error) bool {
-	return errors.Is(err, ErrTooLarge) || hasCode(err, codeTooLargeForCache, codeTransactionTooLarge, codeTransactionTooOld)
+	return errors.Is(err, ErrTooLarge) || HasCode(err, codeTooLargeForCache, codeTransactionTooLarge, codeTransactionTooOld)
 }
 
 // IsNoIndex reports whether an index to drop was already gone.
-func IsNoIndex(err error) bool { return hasCode(err, codeIndexNotFound) }
+func IsNoIndex(err error) bool { return HasCode(err, codeIndexNotFound) }
 
 // isDocumentsFault reports whether a write to a bucket can never succeed as it stands.
 func isDocumentsFault(err error) bool {
-	if hasCode(err, codeDuplicateKey) {
+	if HasCode(err, codeDuplicateKey) {
 		return !isTakenID(err) // some other unique index
 	}
 	if failure := writeFailure(err); failure != nil && failure.Code == codeBadValue {
 		return true
 	}
-	return hasCode(err, codeValidationFailure, codeObjectTooLarge, codeUpdatedTooLarge, codeOverflow, codeInvalidNamespace,
+	return HasCode(err, codeValidationFailure, codeObjectTooLarge, codeUpdatedTooLarge, codeOverflow, codeInvalidNamespace,
 		codeDollarPrefixedField, codeInvalidDBRef, codeParallelArrays, codeBadGeoKey)
 }
 
 // isTakenID is a conflict as it looks without transactions.
 func isTakenID(err error) bool {
-	if !hasCode(err, codeDuplicateKey) {
+	if !HasCode(err, codeDuplicateKey) {
 		return false
 	}
 	where, _, _ := strings.Cut(err.Error(), " dup key: ") // what follows is the user's text
@@ -132,7 +133,7 @@ func IsRefusal(err error) bool {
 		return true
 	}
 	command, ok := errors.AsType[mongo.CommandError](err)
-	return ok && command.Code != 0 && !mongo.IsNetworkError(err) && !hasCode(err, passingCodes...) && !IsConflict(err)
+	return ok && command.Code != 0 && !mongo.IsNetworkError(err) && !HasCode(err, passingCodes...) && !IsConflict(err)
 }
 
 // awayWait bounds how long a server that has come back goes unnoticed.
@@ -179,9 +180,9 @@ func (s *Sink) connectError(err error) error {
 	switch {
 	case untrusted != nil:
 		return refused(fmt.Sprintf("its certificate is not trusted (%v); check the URI's tlsCAFile", untrusted.Err))
-	case hasCode(err, codeAuthenticationFailed) || strings.Contains(err.Error(), "AuthenticationFailed"):
+	case HasCode(err, codeAuthenticationFailed) || strings.Contains(err.Error(), "AuthenticationFailed"):
 		return refused("authentication failed; check the user name, the password and the authentication database")
-	case hasCode(err, codeUnauthorized):
+	case HasCode(err, codeUnauthorized):
 		return refused(fmt.Sprintf("not authorized to read database %q; it takes the credentials of a user with the readWrite role there", s.DB.Name()))
 	case strings.Contains(cause.Error(), "remote error: tls"):
 		return refused(fmt.Sprintf("it ended the TLS handshake (%s); check the URI's tlsCertificateKeyFile", Cause(cause)))

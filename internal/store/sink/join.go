@@ -65,10 +65,10 @@ var plainName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,62}$`)
 // joinError notes a refusal to join a sharded collection in a transaction, as before MongoDB 8.0.
 func (s *Sink) joinError(err error) error {
 	switch {
-	case hasCode(err, codeShardedJoin, codeShardedSubJoin):
+	case HasCode(err, codeShardedJoin, codeShardedSubJoin):
 		s.cannotJoin.Store(true)
 		return errors.Join(ErrConflict, err)
-	case hasCode(err, codeObjectTooLarge, codeJoinTooLarge, codeBufferTooLarge):
+	case HasCode(err, codeObjectTooLarge, codeJoinTooLarge, codeBufferTooLarge):
 		return errors.Join(ErrTooLarge, err)
 	default:
 		return err

@@ -85,7 +85,7 @@ func (s *Sink) MakeCollections(ctx context.Context, buckets []string) error {
 			}
 			return s.Create(ctx, bucket)
 		})
-		if hasCode(err, codeInvalidNamespace) {
+		if HasCode(err, codeInvalidNamespace) {
 			return &BadBucketError{Bucket: bucket, Err: err}
 		} else if err != nil {
 			return err
@@ -216,7 +216,7 @@ func (s *Sink) DropUnrecorded(ctx context.Context, bucket string, id *bson.Binar
 	if s.wire >= dropByIDWire {
 		command = append(command, bson.E{Key: "collectionUUID", Value: id})
 	}
-	if err := s.DB.RunCommand(ctx, command).Err(); err != nil && !hasCode(err, codeOtherCollection, codeNamespaceNotFound) {
+	if err := s.DB.RunCommand(ctx, command).Err(); err != nil && !HasCode(err, codeOtherCollection, codeNamespaceNotFound) {
 		return false, fmt.Errorf("drop collection %q: %w", bucket, err)
 	}
 	return true, nil

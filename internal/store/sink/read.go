@@ -63,7 +63,7 @@ func (r *Reader) Read(ctx context.Context, bucket string, spans []*processor.Spa
 	if err == nil && len(spans) > 0 {
 		err = r.sink.joinError(r.scanEach(ctx, from, spans))
 	}
-	if hasCode(err, codeInvalidNamespace) {
+	if HasCode(err, codeInvalidNamespace) {
 		return &BadBucketError{Bucket: bucket, Err: err}
 	}
 	return err

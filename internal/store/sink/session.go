@@ -152,7 +152,7 @@ func isAborted(err error) bool {
 		return false
 	}
 	return server.HasErrorLabel("TransientTransactionError") ||
-		IsTooLarge(err) || hasCode(err, codeNoSuchTransaction, codeWriteConflict)
+		IsTooLarge(err) || HasCode(err, codeNoSuchTransaction, codeWriteConflict)
 }
 
 // ClusterTime is MongoDB's logical time at the last operation made with ctx. In

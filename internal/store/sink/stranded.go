@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"mongo-processor/internal/when"
 )
 
 // pingEvery is how often WatchClient looks.
@@ -18,10 +20,8 @@ var ErrStranded = errors.New("answers a new client but not this one, as after it
 // WatchClient returns ErrStranded once that is so, or nil when ctx ends.
 func (s *Sink) WatchClient(ctx context.Context) error {
 	for {
-		select {
-		case <-ctx.Done():
+		if when.Sleep(ctx, pingEvery) != nil {
 			return nil
-		case <-time.After(pingEvery):
 		}
 		if s.isStranded(ctx) && ctx.Err() == nil {
 			return fmt.Errorf("MongoDB at %s %w", s.address, ErrStranded)

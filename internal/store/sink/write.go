@@ -77,7 +77,7 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, how Manner
 		return p.unsettled, how.Guard.place(ctx, p.changed)
 	case err == nil:
 		return p.unsettled, nil
-	case hasCode(err, codeWriteConflict):
+	case HasCode(err, codeWriteConflict):
 		return nil, fmt.Errorf("%w: %w", ErrContended, err)
 	case isTakenID(err):
 		return nil, errors.Join(ErrConflict, err)
@@ -85,7 +85,7 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, how Manner
 		return nil, fmt.Errorf("write the buckets' documents: %w", err)
 	}
 	refused := blame(failed, err)
-	if hasCode(err, codeDuplicateKey) && !how.Pinpoint {
+	if HasCode(err, codeDuplicateKey) && !how.Pinpoint {
 		// Which of two documents is the duplicate, if either is, depends on the entries' order.
 		refused.First, refused.Last, refused.Unconfirmed = 0, len(results)-1, true
 	}
@@ -98,7 +98,7 @@ func (s *Sink) send(ctx context.Context, writes []write, how Manner) ([]write, e
 	tooMany := len(runs) > maxRuns || len(runs) > kinds && len(writes) < shortRun*len(runs) || how.Hurry && len(runs) > 1
 	if tooMany && s.hasBulkWrite.Load() && !how.Pinpoint {
 		failed, err := s.execute(ctx, s.mixed(), writes)
-		if hasCode(err, codeCommandNotFound, codeCommandNotSupported) {
+		if HasCode(err, codeCommandNotFound, codeCommandNotSupported) {
 			// MongoDB 8.0 lacks the command until its feature compatibility version is raised.
 			s.hasBulkWrite.Store(false)
 			err = errors.Join(ErrConflict, err)
