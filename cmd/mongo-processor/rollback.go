@@ -45,7 +45,7 @@ TIME is ` + when.Forms + ".",
 			if len(args) > 0 {
 				request.Bucket = args[0]
 			}
-			job.TuneMemory(config.Batch{MaxBytes: rollback.HeldBytes})
+			job.TuneMemory(config.Batch{MaxBytes: rollback.BytesInFlight})
 			return rollback.Run(command.Context(), a.env(), request)
 		},
 	}

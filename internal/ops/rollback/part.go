@@ -54,9 +54,9 @@ func (p *part) add(past *history.Past) {
 	p.documents = append(p.documents, &document{Past: past})
 	p.load.documents++
 	p.load.bytes += past.Size
-	for _, held := range []*object.Metadata{past.Then, past.Moved, past.Displaced} {
-		if held != nil {
-			p.load.bytes += len(held.BSON())
+	for _, document := range []*object.Metadata{past.Then, past.Moved, past.Displaced} {
+		if document != nil {
+			p.load.bytes += len(document.BSON())
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 // lanes is how many batches run at once, while the next is read from the history.
 const lanes = 2
 
-// HeldBytes is about the size of the documents in all those batches.
-const HeldBytes = (lanes + 1) * maxBytes
+// BytesInFlight is about the size of the documents in all those batches.
+const BytesInFlight = (lanes + 1) * maxBytes
 
 const maxBytes = 4 << 20
 

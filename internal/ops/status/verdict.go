@@ -129,10 +129,10 @@ func (r *Report) openTransactions() string {
 	return "an open transaction holds back the end of partition " + open
 }
 
-func (r *Report) partitionsWhere(holds func(Partition) bool) string {
+func (r *Report) partitionsWhere(matches func(Partition) bool) string {
 	var numbers []string
 	for _, p := range r.Partitions {
-		if holds(p) {
+		if matches(p) {
 			numbers = append(numbers, fmt.Sprint(p.Partition))
 		}
 	}
