@@ -210,7 +210,7 @@ func TestAFailoverOnAShardedSinkGivesAnInstantBetweenTheWorkersAndTheClients(t *
 	defer cancel()
 	changes, err := bucket.Watch(ctx, bson.A{}, options.ChangeStream().SetStartAtOperationTime(&since))
 	s.check(err)
-	defer changes.Close(ctx)
+	defer changes.Close(ctx) //nolint:errcheck // the server is about to go
 	if !changes.Next(ctx) || changes.Current.Lookup("documentKey", "_id").StringValue() != "a client's" {
 		t.Errorf("the first change since the failover is %v, with error %v", changes.Current, changes.Err())
 	}
