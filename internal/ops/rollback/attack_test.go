@@ -176,9 +176,12 @@ func (s *site) wantAsItWas(then, damaged traces.Database, actions []rollback.Act
 	}
 	for bucket := range then[sink.Metastore] {
 		want, since, have := versionsIn(then, bucket), versionsIn(damaged, bucket), versionsIn(got, bucket)
+		format := object.KeyFormat(rawdoc.Text(rawdoc.Get(then[sink.Metastore][bucket], "vFormat")))
 		for v, m := range since {
 			_, retained := m.Retention()
-			if want[v] == nil && s.keepNew && !m.IsDeleteMarker() || retained && s.pipeline.ProtectLocked && want[v] == nil {
+			// A later bucket's unversioned object has no place beside the versions that come back.
+			overwrites := m.VersionID() == "" && then[bucket][format.DocumentID(v.name, "")] != nil
+			if want[v] == nil && s.keepNew && !m.IsDeleteMarker() && !overwrites || retained && s.pipeline.ProtectLocked && want[v] == nil {
 				want[v] = m
 			} else if retained && s.pipeline.ProtectLocked {
 				want[v] = want[v].With(object.Field{Name: "retentionDate", Value: m.Get("retentionDate")})

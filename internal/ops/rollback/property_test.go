@@ -56,7 +56,8 @@ func TestARollbackGivesTheSinkAsItWasAndCanBeUndone(t *testing.T) {
 
 // limitChecks sets the number of cases for the next property, unless the command line has.
 func (s *site) limitChecks(checks int) {
-	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, "rapid.checks") }) {
+	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, "-rapid.") }) {
+		s.check(flag.Set("rapid.seed", "1")) // the same cases each time; -rapid.checks draws new ones
 		s.check(flag.Set("rapid.checks", strconv.Itoa(checks)))
 	}
 }
