@@ -33,6 +33,8 @@ type fault struct {
 	// strike begins the fault and ends it, but leaves the recovery for the next
 	// to meet. It is false if it found nothing to disturb.
 	strike func(dice) bool
+	// isRepaired gives it rounds of its own, since a repair would also mend what other faults got wrong.
+	isRepaired bool
 }
 
 // dice belong to one goroutine.
@@ -81,7 +83,7 @@ func newFaults(t *testing.T, seed uint64) *faults {
 }
 
 func (f *faults) add(name string, weight int, target *sync.Mutex, strike func(dice) bool) {
-	f.deck = append(f.deck, slices.Repeat([]*fault{{name, target, strike}}, weight)...)
+	f.deck = append(f.deck, slices.Repeat([]*fault{{name: name, target: target, strike: strike}}, weight)...)
 }
 
 // deal calls before ahead of each of so many faults, and returns when they have all ended.

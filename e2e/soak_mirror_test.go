@@ -85,6 +85,7 @@ func newMirrorTraffic(f *faults, seed uint64) *mirrorTraffic {
 		m.lostPosition = true
 		return true
 	})
+	f.deck[len(f.deck)-1].isRepaired = true
 	if f.sharded {
 		moving := new(sync.Mutex)
 		f.add("a chunk moves at production", 6, moving, func(d dice) bool { return m.moveChunk(f, d, m.production) })

@@ -82,7 +82,10 @@ func (s *service) stop() {
 
 // refusedAtStart is true of a worker that began while MongoDB denied it access. It must then exit.
 func (s *service) refusedAtStart() bool {
-	return strings.Contains(s.process.Stderr(), "access refused on MongoDB") && !strings.Contains(s.process.Stdout(), `"assigned"`)
+	// The denial may begin after the connection is made, and so meet the sink's set-up.
+	complaint := s.process.Stderr()
+	refused := strings.Contains(complaint, "access refused on MongoDB") || s.args[0] == "run" && strings.Contains(complaint, "(Unauthorized)")
+	return refused && !strings.Contains(s.process.Stdout(), `"assigned"`)
 }
 
 func (s *service) wantRunning() {

@@ -23,6 +23,9 @@ const (
 	soakWorkers    = 3
 	// faultsPerRound is small, since a later fault may end a stall that an earlier one caused.
 	faultsPerRound = 20
+	repairEvery    = 5 // rounds
+	// enoughForAll is so many faults that every kind must have struck.
+	enoughForAll = 1000
 	// recoverWithin allows for a connection that has fallen silent, which takes a minute to give up,
 	// and for kfake, which stalls a group as long if its leader dies in mid-rebalance.
 	recoverWithin = 2 * time.Minute
@@ -61,15 +64,26 @@ func TestSoak(t *testing.T) {
 	if f.deck = slices.DeleteFunc(f.deck, func(one *fault) bool { return !only.MatchString(one.name) }); len(f.deck) == 0 {
 		t.Fatalf("SOAK_ONLY: no fault's name matches %q", only)
 	}
+	repaired := slices.DeleteFunc(slices.Clone(f.deck), func(one *fault) bool { return !one.isRepaired })
+	others := slices.DeleteFunc(f.deck, func(one *fault) bool { return one.isRepaired })
 	f.startServices()
 
 	began := time.Now()
 	for number := 1; f.struck() < wanted && !t.Failed(); number++ {
-		sent := load.round(number, f, min(faultsPerRound, wanted-f.struck()))
+		count := min(faultsPerRound, wanted-f.struck())
+		if f.deck = others; len(repaired) > 0 && (number%repairEvery == 0 || len(others) == 0) {
+			f.deck, count = repaired, 1
+		}
+		sent := load.round(number, f, count)
 		t.Logf("round %d: %s; recovered in %v; %d faults in %v", number, sent, f.recoveries[number-1], f.struck(), time.Since(began).Round(time.Second))
 	}
 	f.stopServices()
 	t.Log(f.summary())
+	for _, one := range slices.Compact(others) {
+		if f.struck() >= enoughForAll && f.tally[one.name] == 0 {
+			t.Errorf("this never struck: %s", one.name)
+		}
+	}
 }
 
 func soakNumber(t *testing.T, variable string, fallback int) int {
