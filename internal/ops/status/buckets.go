@@ -31,15 +31,8 @@ func isEmpty(ctx context.Context, s *sink.Sink) (bool, error) {
 		return false, err
 	}
 	for _, bucket := range buckets {
-		empty := false
-		err := s.Ask(ctx, func(ctx context.Context) error {
-			err := s.DB.Collection(bucket).FindOne(ctx, bson.D{}).Err()
-			if empty = errors.Is(err, mongo.ErrNoDocuments); empty {
-				return nil
-			}
-			return err
-		})
-		if !empty {
+		err := s.Ask(ctx, func(ctx context.Context) error { return s.DB.Collection(bucket).FindOne(ctx, bson.D{}).Err() })
+		if !errors.Is(err, mongo.ErrNoDocuments) {
 			return false, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/internal/when"
 )
@@ -34,7 +35,7 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	line("Newest applied", r.NewestText())
 	line("Parked", terminal.Count(r.Parked))
-	line("Waiting", terminal.Count(r.Waiting)+listed(", for ", r.WaitingFor))
+	line("Waiting", terminal.Count(r.Waiting)+listed(", for ", r.WaitingFor, len(r.WaitingFor) == parked.MostBuckets))
 	if r.Retention != nil {
 		line("Retention", r.retentionText())
 	}
@@ -174,16 +175,19 @@ func (r *Remote) text() string {
 	for i, bucket := range buckets {
 		buckets[i] = fmt.Sprintf("%s (%s)", bucket, terminal.Count(r.Buckets[bucket]))
 	}
-	return terminal.Plural(r.Versions, "version still has its", "versions still have their") + " data at the source" + listed(", in ", buckets)
+	return terminal.Plural(r.Versions, "version still has its", "versions still have their") + " data at the source" + listed(", in ", buckets, false)
 }
 
-func listed(lead string, names []string) string {
+// listed gives the first names, and counts the rest. With isCut there may be more than it was given.
+func listed(lead string, names []string, isCut bool) string {
 	if len(names) == 0 {
 		return ""
 	}
 	text := lead + strings.Join(names[:min(len(names), maxListed)], ", ")
-	if len(names) > maxListed {
-		text += fmt.Sprintf(" and %s more", terminal.Count(len(names)-maxListed))
+	if rest := len(names) - maxListed; isCut {
+		text += fmt.Sprintf(" and at least %s more", terminal.Count(rest))
+	} else if rest > 0 {
+		text += fmt.Sprintf(" and %s more", terminal.Count(rest))
 	}
 	return text
 }

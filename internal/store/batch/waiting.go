@@ -44,7 +44,7 @@ func (a *attempt) keepOrder(ctx context.Context) error {
 			continue
 		}
 		switch {
-		case item.Parked == nil && slices.Contains(queued, bucket.Name):
+		case item.Parked == nil && queued[bucket.Name]:
 			a.steps[i] = step.Park(fmt.Errorf("the entry %w %q", parked.ErrQueued, bucket.Name))
 		case item.Parked != nil && PredatesBucket(item.Parked, bucket.Created):
 			a.steps[i] = step.Park(fmt.Errorf("the entry was sent at %s and bucket %q was created at %s, so it %w",

@@ -148,3 +148,12 @@ func TestNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAmongIsSortedHoweverManyBucketsAreAsked(t *testing.T) {
+	t.Parallel()
+	store := storeOf(t, &parked.Entry{ID: "a", Bucket: "a", State: parked.Parked}, &parked.Entry{ID: "z", Bucket: "z", State: parked.Parked})
+	found, err := store.Among(t.Context(), parked.Parked, slices.Concat([]string{"z"}, slices.Repeat([]string{"none"}, 20_000), []string{"a"}))
+	if check(t, err); !slices.Equal(found, []string{"a", "z"}) {
+		t.Errorf("found %q", found)
+	}
+}

@@ -37,34 +37,30 @@ func (s *Store) HasReady(ctx context.Context, by Drainer) (bool, error) {
 func (s *Store) NextReady(ctx context.Context, by Drainer, maxEntries, maxBytes int) ([]*Entry, error) {
 	ledger := buckets.NewStore(s.sink)
 	names, err := s.Buckets(ctx, Waiting)
-	if len(names) == mostBuckets {
+	if len(names) == MostBuckets {
 		// Any number of missing buckets can be named, so start from those that there are.
-		names, err = ledger.Known(ctx)
+		if names, err = ledger.Known(ctx); err == nil {
+			names, err = s.Among(ctx, Waiting, names)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	for names := range slices.Chunk(names, mostBuckets) {
-		awaited, err := s.Among(ctx, Waiting, names)
+	for awaited := range slices.Chunk(names, bucketsPerDrain) {
+		existing, err := s.sink.NewReader().Buckets(ctx, awaited)
+		if err != nil {
+			return nil, fmt.Errorf("read the bucket records: %w", err)
+		}
+		ready, err := ledger.Gone(ctx, awaited)
 		if err != nil {
 			return nil, err
 		}
-		for awaited := range slices.Chunk(awaited, bucketsPerDrain) {
-			existing, err := s.sink.NewReader().Buckets(ctx, awaited)
-			if err != nil {
-				return nil, fmt.Errorf("read the bucket records: %w", err)
-			}
-			ready, err := ledger.Gone(ctx, awaited)
-			if err != nil {
-				return nil, err
-			}
-			for _, record := range existing {
-				name := rawdoc.Text(rawdoc.Get(record, "_id"))
-				ready[name] = append(ready[name], "", wire.Incarnation(record))
-			}
-			if entries, err := s.waitingFor(ctx, ready, by, maxEntries, maxBytes); err != nil || len(entries) > 0 {
-				return entries, err
-			}
+		for _, record := range existing {
+			name := rawdoc.Text(rawdoc.Get(record, "_id"))
+			ready[name] = append(ready[name], "", wire.Incarnation(record))
+		}
+		if entries, err := s.waitingFor(ctx, ready, by, maxEntries, maxBytes); err != nil || len(entries) > 0 {
+			return entries, err
 		}
 	}
 	return nil, nil
@@ -72,7 +68,8 @@ func (s *Store) NextReady(ctx context.Context, by Drainer, maxEntries, maxBytes 
 
 // Queued returns those of the awaited buckets that exist, and for which entries
 // still wait that they will take.
-func (s *Store) Queued(ctx context.Context, awaited []string, existing map[string]*object.Bucket) (queued []string, _ error) {
+func (s *Store) Queued(ctx context.Context, awaited []string, existing map[string]*object.Bucket) (map[string]bool, error) {
+	queued := map[string]bool{}
 	for awaited := range slices.Chunk(awaited, bucketsPerDrain) {
 		ready := map[string][]string{}
 		for _, name := range awaited {
@@ -91,12 +88,12 @@ func (s *Store) Queued(ctx context.Context, awaited []string, existing map[strin
 				break
 			}
 			for _, entry := range page {
-				queued = append(queued, entry.Bucket)
+				queued[entry.Bucket] = true
 				delete(ready, entry.Bucket)
 			}
 		}
 	}
-	return slices.Compact(queued), nil
+	return queued, nil
 }
 
 // awaiting matches the entries that wait for given incarnations, by bucket. ""
@@ -123,21 +120,5 @@ func (s *Store) waitingFor(ctx context.Context, ready map[string][]string, by Dr
 		return nil, nil
 	}
 	filter := append(awaiting(ready), bson.E{Key: "$or", Value: []bson.D{{{Key: "topic", Value: by.Topic}}, {{Key: "mode", Value: by.Mode}}}})
-	cursor, err := s.collection.Find(ctx, filter, options.Find().SetSort(byAwaited).SetLimit(int64(maxEntries)).SetBatchSize(int32(maxEntries)))
-	if err != nil {
-		return nil, fmt.Errorf("read waiting entries: %w", err)
-	}
-	defer cursor.Close(ctx) //nolint:errcheck // the server ends it anyway
-	var entries []*Entry
-	for size := 0; size < maxBytes && cursor.Next(ctx); size += len(cursor.Current) {
-		entry, err := decode(cursor)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	if err := cursor.Err(); err != nil {
-		return nil, fmt.Errorf("read waiting entries: %w", err)
-	}
-	return entries, nil
+	return s.read(ctx, filter, options.Find().SetSort(byAwaited).SetLimit(int64(maxEntries)).SetBatchSize(int32(maxEntries)), maxBytes)
 }

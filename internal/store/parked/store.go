@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -40,12 +41,12 @@ func (s *Store) SetUp(ctx context.Context) error {
 
 func inState(state State) bson.D { return bson.D{{Key: "state", Value: state}} }
 
-// mostBuckets is how many names Buckets returns.
-const mostBuckets = 1000
+// MostBuckets is how many names Buckets returns.
+const MostBuckets = 1000
 
 // Buckets returns, sorted, the first thousand buckets that have entries in a state.
 func (s *Store) Buckets(ctx context.Context, state State) ([]string, error) {
-	names, err := sink.Values(ctx, s.collection, "bucket", inState(state), mostBuckets)
+	names, err := sink.Values(ctx, s.collection, "bucket", inState(state), MostBuckets)
 	if err != nil {
 		return nil, fmt.Errorf("look for %s entries: %w", state, err)
 	}
@@ -53,12 +54,16 @@ func (s *Store) Buckets(ctx context.Context, state State) ([]string, error) {
 }
 
 // Among returns, sorted, those of the buckets that have entries in a state.
-func (s *Store) Among(ctx context.Context, state State, names []string) ([]string, error) {
-	names, err := sink.Distinct(ctx, s.collection, "bucket", append(inState(state), bson.E{Key: "bucket", Value: sink.In(names)}))
-	if err != nil {
-		return nil, fmt.Errorf("look for %s entries: %w", state, err)
+func (s *Store) Among(ctx context.Context, state State, names []string) (found []string, _ error) {
+	for names := range slices.Chunk(names, 10*MostBuckets) { // a query and its answer are one document each
+		some, err := sink.Distinct(ctx, s.collection, "bucket", append(inState(state), bson.E{Key: "bucket", Value: sink.In(names)}))
+		if err != nil {
+			return nil, fmt.Errorf("look for %s entries: %w", state, err)
+		}
+		found = append(found, some...)
 	}
-	return names, nil
+	slices.Sort(found)
+	return found, nil
 }
 
 // Count returns how many entries wait for a bucket, and how many are parked otherwise.
@@ -128,17 +133,17 @@ func (s *Store) Supersede(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := s.collection.UpdateMany(ctx, bson.D{{Key: "_id", Value: sink.In(ids)}}, bson.D{{Key: "$set", Value: inState(Superseded)}})
-	if err != nil {
-		return fmt.Errorf("mark parked entries as superseded: %w", err)
-	}
-	return nil
+	return s.supersede(ctx, bson.D{{Key: "_id", Value: sink.In(ids)}})
 }
 
 // SupersedeBucket marks the bucket entries that were parked before an order.
 func (s *Store) SupersedeBucket(ctx context.Context, bucket string, order int64) error {
 	filter := append(inState(Parked), bson.D{{Key: "name", Value: ""}, {Key: "bucket", Value: bucket},
 		{Key: "wholeBucket", Value: true}, {Key: "order", Value: bson.D{{Key: "$lt", Value: order}}}}...)
+	return s.supersede(ctx, filter)
+}
+
+func (s *Store) supersede(ctx context.Context, filter bson.D) error {
 	if _, err := s.collection.UpdateMany(ctx, filter, bson.D{{Key: "$set", Value: inState(Superseded)}}); err != nil {
 		return fmt.Errorf("mark parked entries as superseded: %w", err)
 	}
@@ -156,10 +161,25 @@ func (s *Store) RemoveRepeats(ctx context.Context, bucket, incarnation string, o
 	return nil
 }
 
-func decode(cursor *mongo.Cursor) (*Entry, error) {
-	var entry Entry
-	if err := cursor.Decode(&entry); err != nil {
-		return nil, fmt.Errorf("read a parked entry: %w", err)
+// read returns what a query finds, and stops once it has maxBytes of it.
+func (s *Store) read(ctx context.Context, query bson.D, find *options.FindOptionsBuilder, maxBytes int) (entries []*Entry, _ error) {
+	cursor, err := s.collection.Find(ctx, query, find)
+	if err != nil {
+		return nil, fmt.Errorf("read the parked entries: %w", err)
 	}
-	return &entry, sink.CheckFormat("parked entry "+entry.ID, entry.Format)
+	defer cursor.Close(ctx) //nolint:errcheck // the server ends it anyway
+	for size := 0; size < maxBytes && cursor.Next(ctx); size += len(cursor.Current) {
+		var entry Entry
+		if err := cursor.Decode(&entry); err != nil {
+			return nil, fmt.Errorf("read a parked entry: %w", err)
+		}
+		if err := sink.CheckFormat("parked entry "+entry.ID, entry.Format); err != nil {
+			return nil, err
+		}
+		entries = append(entries, &entry)
+	}
+	if err := cursor.Err(); err != nil {
+		return nil, fmt.Errorf("read the parked entries: %w", err)
+	}
+	return entries, nil
 }

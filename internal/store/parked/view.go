@@ -1,6 +1,7 @@
 package parked
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"time"
@@ -44,14 +45,7 @@ func (e *Entry) Label() Label {
 func (e *Entry) Place() string { return fmt.Sprintf("%d:%d", e.Partition, e.Offset) }
 
 // VersionID is the version that the entry names, if any.
-func (e *Entry) VersionID() string {
-	for _, id := range e.VersionIDs {
-		if id != "" {
-			return id
-		}
-	}
-	return ""
-}
+func (e *Entry) VersionID() string { return cmp.Or(e.VersionIDs...) }
 
 // View returns the entry, which must have been read whole, for JSON output.
 func (e *Entry) View() View {

@@ -74,22 +74,8 @@ func (s *Store) page(ctx context.Context, query bson.D, detail Detail, find *opt
 		find.SetProjection(bson.D{{Key: "value", Value: 0}, {Key: "key", Value: 0}})
 	}
 	err = s.sink.Ask(ctx, func(ctx context.Context) error {
-		cursor, err := s.collection.Find(ctx, query, find.SetBatchSize(pageEntries))
-		if err != nil {
-			return fmt.Errorf("read the parked entries: %w", err)
-		}
-		defer cursor.Close(ctx) //nolint:errcheck // the server ends it anyway
-		for size := 0; size < pageBytes && cursor.Next(ctx); size += len(cursor.Current) {
-			entry, err := decode(cursor)
-			if err != nil {
-				return err
-			}
-			entries = append(entries, entry)
-		}
-		if err := cursor.Err(); err != nil {
-			return fmt.Errorf("read the parked entries: %w", err)
-		}
-		return nil
+		entries, err = s.read(ctx, query, find.SetBatchSize(pageEntries), pageBytes)
+		return err
 	})
 	return entries, err
 }
