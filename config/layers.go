@@ -109,7 +109,7 @@ func (l *loader) applyVariables() {
 		l.set(strings.Split(shortVariables[probePortVariable], "."), text(port), from)
 		l.set(strings.Split(processorPath+".probeServer.bindAddress", "."), text("0.0.0.0"), from)
 	}
-	for s := range settings(reflect.TypeFor[document]()) {
+	for _, s := range settings(reflect.TypeFor[document]()) {
 		name := variableName(strings.Join(s.keys, "."))
 		isProperties := s.field.Tag.Get("others") == othersLibrdkafka
 		if s.section() != nil && !isProperties {

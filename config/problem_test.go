@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -141,4 +142,25 @@ func TestACommandIsAskedOnlyForWhatItUses(t *testing.T) {
 func TestAMisspeltSinkNeverFallsBackToAnotherDatabase(t *testing.T) {
 	sources := from(t, inProcessor("mongo: {replicaSetHosts: sink}"), "MONGODB_HOSTS=production")
 	contains(t, problemsOf(t, sources, NeedSink)[0].Message, `did you mean "mongodb"?`)
+}
+
+func TestAValueOfTheWrongShapeOrSizeIsToldWhatIsAllowed(t *testing.T) {
+	const login = "security.protocol: sasl_plaintext, sasl.mechanism: PLAIN, sasl.password: p"
+	for patch, want := range map[string]string{
+		inProcessor("circuitBreaker: {probes: 3}"):                               "must be a list, not a number",
+		inProcessor("concurrency: 0"):                                            "must be more than 0",
+		inProcessor("mongodb: {writeConcern: -1}"):                               "must be majority, a number of members",
+		"{kafka: {hosts: [{host: a}]}}":                                          "must be host:port, or a list of them, not a map",
+		inConsumer("client.id: " + strings.Repeat("x", 300)):                     "must be at most 256 characters long",
+		inConsumer(login):                                                        "sasl.username: is required",
+		inConsumer(login + ", sasl.username: u, sasl.mechanisms: SCRAM-SHA-256"): "is another name for sasl.mechanism",
+	} {
+		contains(t, fmt.Sprint(problemsOf(t, patched(t, patch), NeedAll)), want)
+	}
+}
+
+func TestEachSpellingOfRequiredAcksIsObeyed(t *testing.T) {
+	for given, want := range map[string]int{"0": 0, "1": 1, "-1": -1, "all": -1} {
+		equal(t, mustLoad(t, patched(t, "{kafka: {requiredAcks: "+given+"}}")).Kafka.RequiredAcks, want)
+	}
 }

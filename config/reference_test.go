@@ -57,7 +57,7 @@ var referenceSections = []struct {
 func documented(schema reflect.Type) map[string]setting {
 	found := map[string]setting{}
 	var others []string
-	for s := range settings(schema) {
+	for _, s := range settings(schema) {
 		path := strings.Join(s.keys, ".")
 		if slices.ContainsFunc(others, func(other string) bool { return within(path, other) }) {
 			continue

@@ -1,8 +1,8 @@
 package config
 
 import (
-	"iter"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -211,25 +211,17 @@ func (s setting) section() reflect.Type {
 	return t
 }
 
-// settings yields everything under a section, each section before its keys. It
+// settings lists everything under a section, each section before its keys. It
 // does not enter lists.
-func settings(section reflect.Type, parent ...string) iter.Seq[setting] {
-	return func(yield func(setting) bool) {
-		for field := range section.Fields() {
-			s := setting{keys: append(parent[:len(parent):len(parent)], field.Tag.Get("key")), field: field}
-			if !yield(s) {
-				return
-			}
-			if s.section() == nil {
-				continue
-			}
-			for child := range settings(s.section(), s.keys...) {
-				if !yield(child) {
-					return
-				}
-			}
+func settings(section reflect.Type, parent ...string) (all []setting) {
+	for field := range section.Fields() {
+		s := setting{keys: append(slices.Clip(parent), field.Tag.Get("key")), field: field}
+		all = append(all, s)
+		if inner := s.section(); inner != nil {
+			all = append(all, settings(inner, s.keys...)...)
 		}
 	}
+	return all
 }
 
 // valueOr returns the setting if it was given.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-playground/validator/v10"
 
+	"mongo-processor/internal/when"
 	"mongo-processor/mode"
 )
 
@@ -114,7 +115,6 @@ var (
 	topicName    = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 	hostName     = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 	promDuration = regexp.MustCompile(`^(\d+(ms|[smhdwy]))+$`)
-	leadingDays  = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
 	// librdkafka lets a broker's address repeat the security protocol.
 	listenerScheme = regexp.MustCompile(`(?i)^(plaintext|ssl|sasl_plaintext|sasl_ssl)://`)
 )
@@ -139,19 +139,10 @@ func withPort(address, port string) string {
 	return address
 }
 
-// parseRetention reads a Go duration that may start with days.
+// parseRetention returns 0 for no history.
 func parseRetention(text string) (time.Duration, bool) {
 	if text == "" || text == "off" || text == "false" {
 		return 0, true
 	}
-	var days time.Duration
-	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
-		count, _ := strconv.ParseFloat(parts[1], 64) // The pattern admits only numbers.
-		days = time.Duration(count * float64(24*time.Hour))
-		if text = parts[2]; text == "" {
-			return days, true
-		}
-	}
-	rest, err := time.ParseDuration(text)
-	return days + rest, err == nil && rest >= 0 && days+rest >= 0
+	return when.ParseDuration(text)
 }

@@ -2,6 +2,7 @@
 package when
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -20,7 +21,9 @@ var (
 		time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700",
 		"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
 	}
-	agePattern = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?(\d.*[a-z])?$`)
+	leadingDays = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
+	// ageShape leaves out a bare 0, and a sign, which would suggest the future.
+	ageShape = regexp.MustCompile(`^\d[^+-]*[a-z]$`)
 )
 
 // Parse reads an RFC 3339 time; a date, or a date and time, in now's zone; or
@@ -36,30 +39,26 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	if trimmed == "now" {
 		return now, nil
 	}
-	if age, ok := ParseDuration(strings.TrimSuffix(trimmed, " ago")); ok {
+	trimmed = strings.TrimSuffix(trimmed, " ago")
+	if age, ok := ParseDuration(trimmed); ok && ageShape.MatchString(trimmed) {
 		return now.Add(-age), nil
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time; write it as %s", text, Forms)
 }
 
-// ParseDuration reads a Go duration that is not negative, has a unit, and may start with days.
+// ParseDuration reads a Go duration that is not negative, and may start with days.
 func ParseDuration(text string) (_ time.Duration, ok bool) {
-	parts := agePattern.FindStringSubmatch(text)
-	if parts == nil || text == "" {
+	var days float64
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		days, _ = strconv.ParseFloat(parts[1], 64) // too large is +Inf
+		text = cmp.Or(parts[2], "0")
+	}
+	rest, err := time.ParseDuration(text)
+	total := time.Duration(days*float64(day)) + rest
+	if err != nil || rest < 0 || days*float64(day) >= math.MaxInt64 || total < 0 {
 		return 0, false
 	}
-	var rest time.Duration
-	if parts[2] != "" {
-		var err error
-		if rest, err = time.ParseDuration(parts[2]); err != nil {
-			return 0, false
-		}
-	}
-	days, _ := strconv.ParseFloat(parts[1], 64) // absent is 0, and too large is +Inf
-	if days*float64(day)+float64(rest) >= math.MaxInt64 {
-		return 0, false
-	}
-	return time.Duration(days*float64(day)) + rest, true
+	return total, true
 }
 
 // Stamp writes an instant in the local zone, to the second, in a form that Parse reads.

@@ -32,7 +32,7 @@ func TestParseReadsEveryForm(t *testing.T) {
 }
 
 func TestParseRefusesWhatItWouldHaveToGuess(t *testing.T) {
-	for _, text := range []string{"", "0", "1700000000", "-2h", "2d-1h", "2d3", "d", "14:30", "03/01/2025", "2025-02-30", "999999999d", "yesterday"} {
+	for _, text := range []string{"", "0", "1700000000", "-2h", "+2h", "2d+3h", "106751d24h", "2d0", "2d-1h", "2d3", "d", "14:30", "03/01/2025", "2025-02-30", "999999999d", "yesterday"} {
 		if got, err := Parse(text, now); err == nil || !strings.Contains(err.Error(), Forms) {
 			t.Errorf("Parse(%q) = %v, %v; want an error that lists the forms", text, got, err)
 		}
