@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"mongo-processor/internal/observe/watchdog"
@@ -12,14 +13,20 @@ import (
 // stallAfter outlasts a dead writer's locks, which MongoDB frees within 90 s.
 const stallAfter = 3 * time.Minute
 
-// watchProgress returns watchdog.ErrStalled once the worker has waited for one
-// and the same thing for too long. It returns nil when ctx ends.
+// longestCircle is how many waits are remembered.
+const longestCircle = 100
+
+// watchProgress returns watchdog.ErrStalled once the worker has for too long waited for
+// nothing new, be it one thing or the same few in a circle. It returns nil when ctx ends.
 func (w *Worker) watchProgress(ctx context.Context) error {
-	for last, since := "", time.Now(); when.Sleep(ctx, w.stallAfter/20) == nil; {
-		what := w.waitingFor()
-		if w.worked.Swap(false) || what == "" || what != last {
-			last, since = what, time.Now()
-		} else if time.Since(since) >= w.stallAfter {
+	var lately []string
+	for since := time.Now(); when.Sleep(ctx, w.stallAfter/20) == nil; {
+		switch what := w.waitingFor(); {
+		case w.worked.Swap(false) || what == "":
+			lately, since = nil, time.Now()
+		case !slices.Contains(lately, what):
+			lately, since = append(lately[max(0, len(lately)-longestCircle):], what), time.Now()
+		case time.Since(since) >= w.stallAfter:
 			for _, h := range []*health{w.kafkaHealth, w.readHealth, w.writeHealth} {
 				if cause := h.cause.Load(); cause != nil {
 					what += "; " + *cause

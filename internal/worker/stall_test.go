@@ -2,10 +2,12 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,7 +16,9 @@ import (
 	"mongo-processor/config"
 	"mongo-processor/internal/lab/sample"
 	"mongo-processor/internal/lab/testenv"
+	"mongo-processor/internal/observe/watchdog"
 	"mongo-processor/internal/store/sink"
+	"mongo-processor/internal/when"
 	"mongo-processor/internal/worker/schedule"
 	"mongo-processor/object"
 )
@@ -93,4 +97,36 @@ func TestAWorkerWithNothingToDoOrWithAHoldWaitsForNothing(t *testing.T) {
 	want("behind", "Kafka to send offset 0 of partition 0")
 	w.breakerChecked.Store(false)
 	want("behind the circuit breaker", "")
+}
+
+func TestAWorkerThatKeepsRejoiningWithoutProgressIsStalled(t *testing.T) {
+	for _, progresses := range []bool{false, true} {
+		w, err := New(Options{Config: config.Default()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.breakerChecked.Store(true)
+		w.member.Store(&member{})
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 3*stallAfter)
+			defer cancel()
+			go func() {
+				for offset := int64(0); when.Sleep(ctx, stallAfter/6) == nil; offset++ {
+					checkpoint := &sink.Checkpoint{}
+					if progresses {
+						checkpoint.Next = offset
+					}
+					a := &assignment{queue: schedule.New([]*sink.Checkpoint{checkpoint}, w.cfg.Batch)}
+					a.queue.NoteEnd(0, 1000, time.Now())
+					if offset%2 == 1 {
+						a = nil
+					}
+					w.member.Load().assignment.Store(a)
+				}
+			}()
+			if err := w.watchProgress(ctx); errors.Is(err, watchdog.ErrStalled) == progresses {
+				t.Errorf("with progress %t, the watchdog gave %v", progresses, err)
+			}
+		})
+	}
 }
