@@ -106,7 +106,7 @@ func (q *Queue) Done(j *Job, b batch.Batch, unsettled []sink.Object, took time.D
 			p.entries = slices.Clone(p.entries[s.entries:])
 			p.checkpoint.Position, p.unsettled = b.Advances[i].To, nil
 			if j.Drain == 0 {
-				p.pace.succeed(min(len(p.entries), q.size()))
+				p.pace.succeed(q.size())
 			}
 		}
 		j.shares[0].partition.unsettled = batch.Settling(unsettled)

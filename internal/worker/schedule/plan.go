@@ -72,7 +72,7 @@ func planBucket(free []*partition) *Job {
 func (q *Queue) planEntries(free []*partition) *Job {
 	j, size, bytes, cutShort := &Job{}, q.size(), 0, false
 	for _, p := range free {
-		alone := p.pace.isShrunk()
+		alone := p.pace.runsAlone(len(p.entries))
 		if alone && len(j.shares) > 0 {
 			continue
 		}

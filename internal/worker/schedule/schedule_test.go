@@ -237,6 +237,32 @@ func TestABatchGrowsWithItsBucketsUpToTheConfiguredLimit(t *testing.T) {
 	}
 }
 
+func TestALimitGrowsBackFastWhileItIsSmallAndThenWarily(t *testing.T) {
+	var p pace
+	p.fail(32, true)
+	var limits []int
+	for ; p.isShrunk(); p.succeed(700) {
+		limits = append(limits, p.limit(700))
+	}
+	if want := []int{16, 32, 64, 128, 192, 256, 320, 400, 500, 625}; !slices.Equal(limits, want) {
+		t.Errorf("the limits are %v, want %v", limits, want)
+	}
+}
+
+func TestALimitOutlastsAnEmptyQueue(t *testing.T) {
+	newRig(t, config.Batch{MaxEntries: 8, MaxBytes: 100}).play([]string{
+		"0: a b c d", "a b c d -> conflict", "a b -> done", "c d -> done", "1: e f", "e f -> conflict", "e -> done", "f -> done", "1: g h i j k", "g h i j",
+	})
+}
+
+func TestPartitionsShareBatchesAgainOnceTheirLimitsHoldNothingBack(t *testing.T) {
+	newRig(t, config.Batch{MaxEntries: 100, MaxBytes: 100}).play([]string{
+		"0: a", "1: b", "a b -> refused", "a -> done", "b -> done",
+		"0: c", "1: d", "c d -> done",
+		"0: e f g h i", "1: j", "e f g h -> done", "i j",
+	})
+}
+
 func TestBatchesAreBoundedInTime(t *testing.T) {
 	const ms = time.Millisecond
 	for name, c := range map[string]struct {

@@ -19,8 +19,10 @@ const (
 // which is locked, or which another service keeps changing, slows no other partition.
 type pace struct {
 	// shrunk is the most that a batch takes, or 0 for no limit. It halves at a
-	// failure and doubles at a commit. A shrunk partition runs alone.
+	// failure and grows at a commit.
 	shrunk int
+	// failed is set from a failure until the next commit.
+	failed bool
 	// failingSince is when conflicts that halving cannot help began, or zero.
 	failingSince time.Time
 	resting      bool
@@ -30,6 +32,10 @@ type pace struct {
 
 func (p *pace) isShrunk() bool { return p.shrunk > 0 }
 
+// runsAlone reports whether a partition with so many queued entries is kept out of shared
+// batches. A limit that holds nothing back does not: quiet partitions would each need a commit.
+func (p *pace) runsAlone(queued int) bool { return p.failed || p.isShrunk() && queued > p.shrunk }
+
 func (p *pace) limit(size int) int {
 	if p.isShrunk() {
 		return min(size, p.shrunk)
@@ -37,16 +43,18 @@ func (p *pace) limit(size int) int {
 	return size
 }
 
-// succeed lifts the limit once it would not hold back a batch of the wanted size.
-func (p *pace) succeed(wanted int) {
-	if *p = (pace{shrunk: 2 * p.shrunk}); p.shrunk >= wanted {
+// succeed raises the limit, and lifts it at the usual size. A large one grows by only
+// a quarter: beside a busy service, doubling it costs a fifth of the speed in conflicts.
+func (p *pace) succeed(usual int) {
+	growth := max(min(p.shrunk, worthALane), p.shrunk/4)
+	if *p = (pace{shrunk: p.shrunk + growth}); p.shrunk >= usual {
 		p.shrunk = 0
 	}
 }
 
 // fail returns how long to wait before the next attempt.
 func (p *pace) fail(entries int, conflict bool) time.Duration {
-	if p.shrunk = max(1, entries/2); !conflict || entries > 1 {
+	if p.shrunk, p.failed = max(1, entries/2), true; !conflict || entries > 1 {
 		return 0
 	}
 	if p.failingSince.IsZero() {
