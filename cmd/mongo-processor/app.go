@@ -1,14 +1,17 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"os"
 	"regexp"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"mongo-processor/config"
 	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/when"
 )
 
 // app is what every command shares: the streams, and the flags that say where the configuration is.
@@ -39,6 +42,19 @@ func (a *app) jsonFlag(command *cobra.Command, usage string) {
 // overrideLockFlag gives a command --override-lock.
 func overrideLockFlag(command *cobra.Command, override *bool) {
 	command.Flags().BoolVar(override, "override-lock", false, "also delete or weaken versions whose COMPLIANCE retention still runs")
+}
+
+// durationFlag gives a command a flag that reads as history.retention does, days included.
+func durationFlag(command *cobra.Command, into *time.Duration, name string, preset time.Duration, usage string) {
+	*into = preset
+	command.Flags().Func(name, usage, func(text string) error {
+		var ok bool
+		if *into, ok = when.ParseDuration(text); !ok {
+			return errors.New("it is not a duration such as 30s, 5m, 2d or 0")
+		}
+		return nil
+	})
+	command.Flags().Lookup(name).DefValue = preset.String()
 }
 
 var uriPassword = regexp.MustCompile(`(mongodb(?:\+srv)?://[^\s:/@]*:)\S*@`)

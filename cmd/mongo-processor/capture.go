@@ -22,7 +22,7 @@ func newCaptureCommand(a *app) *cobra.Command {
 		Long: `Send production's buckets and objects to the topic: a first copy, and then every change,
 until SIGTERM or SIGINT. It only reads production, and never connects to the sink. Its
 position is kept in Kafka, so it may be killed at any time, and an outage of either side
-is waited out. Logs go to standard output, one JSON object a line.
+is waited out. Logs go to standard output: JSON lines, or text on a terminal.
 
 A TIME is ` + when.Forms + ".",
 		Example: `  mongo-processor capture --config config.yaml
@@ -40,7 +40,7 @@ A TIME is ` + when.Forms + ".",
 	}
 	flags := command.Flags()
 	flags.StringVar(&a.flags.Source, "source", "", "production's MongoDB `URI`; its path is the database (or set source.uri)")
-	flags.BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once the first copy and all that production held at the start are committed (exit status 3 if stopped first)")
+	flags.BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once the first copy and all that production held at the start are in Kafka (exit status 3 if stopped first)")
 	flags.StringVar(&since, "since", "", "start at `TIME` with no first copy; refused if the topic has a position, unless with --restart")
 	flags.BoolVar(&options.Restart, "restart", false, "give up the topic's position and make a new first copy; give it once, and then run verify --repair --delete-extra")
 	return command

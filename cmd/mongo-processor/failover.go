@@ -1,37 +1,33 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"mongo-processor/internal/ops/failover"
 	"mongo-processor/internal/ops/job"
-	"mongo-processor/internal/when"
 )
 
 func init() { commands = append(commands, newFailoverCommand) }
 
 func newFailoverCommand(a *app) *cobra.Command {
 	var request failover.Request
-	var wait string
 	command := &cobra.Command{
 		Use:   "failover (--source URI | --disaster)",
 		Short: "Make the sink the live site, and say what that loses",
 		Long: `Wait for the sink to catch up, print a checklist, and say which changes may be lost.
 With --apply, also pause the workers for good, and store the instant and the recovery point.
 
-In a planned switch, stop writes at production first. The sink is ready once its recovery
-point has passed production's time at the start. With --disaster, it is ready once all
-that Kafka holds is applied. In both, nothing may be parked or waiting.
+In a planned switch, stop writes at production first. The sink is ready once it has every
+change that production made before this command began. With --disaster, it is ready once
+all that Kafka holds is applied. In both, nothing may be parked or waiting.
 
 Exit status: 0 ready, or forced; 3 not ready, or production or Kafka cannot be reached.`,
 		Example: `  mongo-processor failover --config config.yaml --source mongodb://production:27017/metadata
   mongo-processor failover --config config.yaml --disaster --apply`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			var ok bool
-			if request.Wait, ok = when.ParseDuration(wait); !ok && wait != "0" {
-				return job.Usagef("--wait: %q is not a duration such as 30s, 5m or 0", wait)
-			}
 			if request.Disaster && command.Flags().Changed("source") {
 				return job.Usagef("give --source for a planned switch or --disaster, not both")
 			}
@@ -41,7 +37,7 @@ Exit status: 0 ready, or forced; 3 not ready, or production or Kafka cannot be r
 	flags := command.Flags()
 	flags.StringVar(&a.flags.Source, "source", "", "production's MongoDB `URI`, for a planned switch (or set source.uri)")
 	flags.BoolVar(&request.Disaster, "disaster", false, "production is gone; a configured source is ignored")
-	flags.StringVar(&wait, "wait", "30s", "how long the sink has to become ready, a `DURATION`")
+	durationFlag(command, &request.Wait, "wait", 30*time.Second, "wait up to this `DURATION` for the sink to be ready")
 	flags.BoolVar(&request.Force, "force", false, "go ahead even if the sink is not ready when the wait ends")
 	flags.BoolVar(&request.Apply, "apply", false, "fail over; without it, nothing is changed")
 	return command

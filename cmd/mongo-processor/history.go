@@ -19,7 +19,7 @@ func newHistoryCommand(a *app) *cobra.Command {
 		Short: "Chart the changes to the site or a bucket, or list an object's",
 		Long: `Chart writes, overwrites, delete markers and deletes over time, to see when damage began.
 With no bucket, chart the whole site and rank its buckets by damage. With a key, list that
-object's changes, oldest first. Changes are recorded only while history.retention is set.
+object's changes, oldest first. Changes are recorded once history.retention has been set.
 It needs only MongoDB, and writes nothing.
 
 A TIME is ` + when.Forms + ".",

@@ -12,6 +12,8 @@ import (
 
 func init() { commands = append(commands, newParkedCommand) }
 
+const aboutEntry = `An ENTRY is an id from "parked list", or its record as PARTITION:OFFSET.`
+
 func newParkedCommand(a *app) *cobra.Command {
 	command := newGroup("parked", "Work on the entries that could not be applied",
 		newParkedListCommand(a), newParkedShowCommand(a), newParkedReplayCommand(a), newParkedDiscardCommand(a))
@@ -20,7 +22,7 @@ func newParkedCommand(a *app) *cobra.Command {
   parked      it stays until it is replayed or discarded
   superseded  a later entry has made it out of date, so it can only be discarded
 
-An ENTRY is an id from "parked list", or its record as PARTITION:OFFSET.`
+` + aboutEntry
 	command.Example = `  mongo-processor parked list --summary --config config.yaml
   mongo-processor parked show 0:1500 --raw --config config.yaml > entry.json
   mongo-processor parked replay 0:1500 --value entry.json --config config.yaml

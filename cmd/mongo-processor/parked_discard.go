@@ -17,7 +17,9 @@ func newParkedDiscardCommand(a *app) *cobra.Command {
 once. To discard every entry, waiting ones included, say --all.
 
 On a topic that capture feeds, discarding an entry that is not superseded ends the
-recovery point, until "verify --repair --delete-extra" has run.`,
+recovery point, until "verify --repair --delete-extra" has run.
+
+` + aboutEntry,
 		Example: `  mongo-processor parked discard --state superseded --config config.yaml
   mongo-processor parked discard --bucket old-logs --dry-run --config config.yaml
   mongo-processor parked discard --all --json --config config.yaml > discarded.jsonl`,

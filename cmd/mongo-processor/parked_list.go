@@ -13,6 +13,7 @@ func newParkedListCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list [ENTRY...]",
 		Short: "List parked entries, oldest first",
+		Long:  "List the parked, waiting and superseded entries, oldest first.\n\n" + aboutEntry,
 		Example: `  mongo-processor parked list --config config.yaml
   mongo-processor parked list --summary --config config.yaml
   mongo-processor parked list --bucket photos --cause invalid --since 2h --config config.yaml
@@ -34,7 +35,7 @@ func newParkedShowCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "show ENTRY",
 		Short: "Print one parked entry whole",
-		Long:  `Print one parked entry whole. ENTRY is its id or PARTITION:OFFSET; filters that leave one entry do too.`,
+		Long:  "Print one parked entry whole. Name it, or give filters that leave only one.\n\n" + aboutEntry,
 		Example: `  mongo-processor parked show 3f9c2a7be01d44c5 --config config.yaml
   mongo-processor parked show 0:1500 --raw --config config.yaml > entry.json`,
 	}

@@ -13,9 +13,9 @@ func newPauseCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pause",
 		Short: "Stop every worker from writing, until resume",
-		Long: `Pause every worker, by a hold that is stored in the sink. Once this returns no worker
-writes, even one in mid-batch. Workers, restarted ones too, keep running but stay out of
-the group until "resume".
+		Long: `Pause every worker of this sink. Once this returns no worker writes, even one in mid-batch.
+Workers keep running, but stay out of the group until "resume". The pause is stored in the
+sink, so it outlasts their restarts.
 
 It needs only MongoDB. If Kafka answers, it also waits up to 10 s for the group to empty.`,
 		Example: `  mongo-processor pause --config config.yaml --reason "restoring a backup"
@@ -32,7 +32,7 @@ func newResumeCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "resume",
 		Short: "Let the workers go on after a pause",
-		Long: `Lift the hold that "pause" placed. Workers rejoin the group and go on from their checkpoints.
+		Long: `End a pause. Workers rejoin the group, and go on from where they stopped.
 
 After "failover --apply" it exits 3 and changes nothing, unless --force is given.`,
 		Example: `  mongo-processor resume --config config.yaml`,

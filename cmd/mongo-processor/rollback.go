@@ -20,15 +20,16 @@ func newRollbackCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rollback (BUCKET | --all-buckets) --to TIME",
 		Short: "Return the metadata of a bucket, or of all, to what it was at a time",
-		Long: `List what must be restored, reverted and removed to return a bucket, or all of them, to what
-it was at TIME. Deleted buckets come back, and settings are reverted. Buckets created since are left.
-Nothing changes without --apply, which needs the workers paused or stopped. It can be
-interrupted and run again, and is recorded in the history, so it can be undone.
-It exits 3 if a lock kept something from going back.
-
+		Long: `Return a bucket, or all of them, to what it was at TIME, which the history must cover.
+Deleted buckets come back, and settings are reverted. Buckets created since are left alone.
 It restores metadata only: the data must still exist where the metadata points.
 
-TIME is ` + when.Forms + ".",
+Without --apply it only lists the changes. --apply needs the workers paused or stopped. It
+can be interrupted and run again, and it prints how to undo it.
+
+TIME is ` + when.Forms + `.
+
+Exit status: 0 done; 3 a locked version did not go back; 1 it was refused, or something failed.`,
 		Example: `  mongo-processor pause --config config.yaml
   mongo-processor rollback --all-buckets --to 90m --keep-new --config config.yaml
   mongo-processor rollback photos --to 2025-03-01T14:30:00Z --prefix 2025/ --apply --config config.yaml`,

@@ -109,7 +109,8 @@ The mode says what is stored:
   dr         production's documents, for a site that makes its own copy of the data
   ingestion  another S3 system's objects, made local
 
-Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the answer is no.`
+Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran, but the answer is
+no, as when the sink has not caught up.`
 	root.Example = `  mongo-processor demo
   mongo-processor check --config config.yaml --connect
   mongo-processor capture --config config.yaml
@@ -123,13 +124,14 @@ Exit status: 0 done; 1 failed; 2 bad usage or configuration; 3 it ran and the an
 		a.started = err == nil
 		return err
 	}
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), "FlagUsages", "FlagUsagesWrapped 100"))
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.file, "config", "", "configuration `FILE`, JSON or YAML (default $BACKBEAT_CONFIG_FILE, else conf/config.json)")
-	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: "+strings.Join(mode.Names(), ", ")+" (default: the one that the sink records for the topic, else ingestion)")
+	flags.StringVar(&a.flags.Mode, "mode", "", "`MODE`: "+strings.Join(mode.Names(), ", ")+" (default: the one that the sink has recorded for the topic, else ingestion)")
 	flags.StringVar(&a.flags.Brokers, "brokers", "", "Kafka `HOSTS`, comma-separated")
 	flags.StringVar(&a.flags.Topic, "topic", "", "the Kafka `TOPIC` that carries the entries")
 	flags.StringVar(&a.flags.Group, "group", "", "the Kafka consumer `GROUP`")

@@ -14,7 +14,7 @@ func newRunCommand(a *app) *cobra.Command {
 		Use:   "run",
 		Short: "Consume the topic and apply it to the sink",
 		Long: `Consume the topic and apply it to the sink, until SIGTERM or SIGINT. An outage of Kafka
-or MongoDB is waited out. Logs go to standard output, one JSON object a line.`,
+or MongoDB is waited out. Logs go to standard output: JSON lines, or text on a terminal.`,
 		Example: `  mongo-processor run --config config.yaml
   mongo-processor run --mode dr --brokers localhost:9092 --topic metadata --group dr \
       --mongodb mongodb://localhost:27017/metadata --until-caught-up`,
@@ -23,6 +23,6 @@ or MongoDB is waited out. Logs go to standard output, one JSON object a line.`,
 			return service.Worker(command.Context(), a.env(), untilCaughtUp)
 		},
 	}
-	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that the topic held at the start is applied, committed and answered (exit status 3 if stopped first)")
+	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that the topic held at the start is applied, and any feedback is sent (exit status 3 if stopped first)")
 	return command
 }

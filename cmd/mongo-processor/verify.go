@@ -16,14 +16,16 @@ func newVerifyCommand(a *app) *cobra.Command {
 		Short: "Compare production's database with the sink, and repair the sink",
 		Long: `Compare production's database with the sink, and list each document that is missing,
 extra or different, each wrong master, and each bucket that is missing, extra or different.
-What dr leaves different (objects' ACLs, replicationInfo, localized placement) does not count.
-In mirror mode every field counts, with its BSON type.
-The source is only ever read, and so is the sink without --repair.
+Production is only ever read, and so is the sink without --repair.
 
-For a first sync without capture, or after lost retention, the order matters:
-"offsets set latest --apply", then "verify --repair", then "run".
+In mirror mode every field counts, with its BSON type. In dr mode, what the mode changes on
+purpose does not: replicationInfo, ACLs unless dr.keepACL is set, and the location of data
+that this site has copied. It does not work in ingestion mode.
 
-Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
+For a first sync without capture, the order matters: "offsets set latest --apply", then
+"verify --repair", then "run". After lost retention, do the same with --delete-extra.
+
+Exit status: 0 the two match, or a repair left nothing; 3 differences remain; 1 it stopped early.`,
 		Example: `  mongo-processor verify --config config.yaml --source mongodb://reader@production:27017/metadata
   mongo-processor verify --config config.yaml --source "$SOURCE" --bucket photos --prefix 2026/ --json
   mongo-processor verify --config config.yaml --source "$SOURCE" --repair --delete-extra --max-delete 1000`,
@@ -39,7 +41,7 @@ Exit status: 0 if the two are equal, or a repair left nothing; 3 if not.`,
 	flags.StringVar(&a.flags.Source, "source", "", "production's MongoDB `URI`; its path is the database (or set source.uri)")
 	flags.StringArrayVar(&request.Buckets, "bucket", nil, "compare only the bucket with this `NAME`; may be repeated")
 	flags.StringVar(&request.Prefix, "prefix", "", "compare only the objects whose names start with `PREFIX`")
-	flags.DurationVar(&request.MinAge, "settle", verify.DefaultMinAge, "how long a difference must last to count; keep it above the workers' lag")
+	durationFlag(command, &request.MinAge, "settle", verify.DefaultMinAge, "count a difference only if it lasts this `DURATION`; keep it above the workers' lag")
 	flags.BoolVar(&request.Repair, "repair", false, "write the buckets and documents that are missing or different to the sink")
 	flags.BoolVar(&request.Adopt, "adopt", false, "with --repair, give production's record to each --bucket that is this site's own")
 	flags.BoolVar(&request.DeleteExtra, "delete-extra", false, "with --repair, also delete the documents and mirrored buckets that the source lacks")
