@@ -92,7 +92,7 @@ func TestEveryQueriedMetricIsExported(t *testing.T) {
 	capture.ReadyWhen(func() bool { return true })
 	capture.Committed(time.Now(), time.Now(), 0)
 	capture.OplogReachesBackTo(time.Now())
-	for _, handler := range []http.Handler{metrics.New().Handler(), capture.Handler()} {
+	for _, handler := range []http.Handler{metrics.New(func() metrics.Lag { return metrics.Lag{} }, func() int { return 0 }).Handler(), capture.Handler()} {
 		handler.ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	}
 	exported := seriesName.FindAllString(scrape.Body.String(), -1)

@@ -107,10 +107,10 @@ func TestTheMirroringPageFailsOverAndGoesBack(t *testing.T) {
 			s.stop("east.yaml", "west.yaml")
 
 			s.follow("Make east the sink")
-			if settle := "Settle what east never sent"; disaster {
-				wantText(t, s.follow(settle), "unsent.jpg")
+			if unsent := "Deal with what east never sent"; disaster {
+				wantText(t, s.follow(unsent), "unsent.jpg")
 			} else {
-				delete(s.unread, settle)
+				delete(s.unread, unsent)
 			}
 			s.serve(s.west)
 			s.set("SWITCHED_BACK", wayBack.FindStringSubmatch(s.follow("Switch back"))[1])

@@ -97,15 +97,21 @@ func TestARollbackThatIsKilledCanBeUndone(t *testing.T) {
 	s.send(0, puts...)
 	s.catchUp()
 
-	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, Namespace: s.db.Name + ".__processor_history", Skip: 1, Block: patience})
+	slow := s.db.FailPoint(t, testenv.Failure{Commands: []string{"insert"}, Namespace: s.db.Name + ".__processor_history", Skip: 1, Block: patience / 2})
 	killed := s.start("rollback", "photos", "--to", to, "--apply")
 	testenv.Eventually(t, patience, "one batch of the two", func() bool { return s.count("photos") < 2*objects })
+	slow.WaitForHits(1)
 	killed.Kill()
-	slow.Off()
+	slow.Off() // which waits out the block
 	if left := s.count("photos"); left == 0 || left == 2*objects {
 		t.Fatalf("it was not killed midway: %d documents are left", left)
 	}
-	s.run(0, "rollback", "photos", "--to", undoInstant(t, killed.Stdout()), "--apply")
+	// The second batch's transaction is still open, and the undoing must outwait its locks.
+	const locksFreedWithin = 90 * time.Second
+	undoing := s.start("rollback", "photos", "--to", undoInstant(t, killed.Stdout()), "--apply")
+	if status := undoing.Wait(locksFreedWithin + patience); status != 0 {
+		t.Fatalf("the undoing's exit status is %d", status)
+	}
 	if got := s.count("photos"); got != 2*objects {
 		t.Errorf("%d documents after the undoing", got)
 	}

@@ -25,21 +25,37 @@ func (s *site) touch(ctx context.Context, bucket, id string) error {
 	return err
 }
 
+// Not parallel: on a MongoDB that is short of CPU, the service's writes overlap
+// without a gap, and the document is as good as locked.
 func TestAnEntryAppliesThoughAnotherServiceKeepsChangingItsDocument(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, 2)
+	// At the greater distance, the service writes several times in each round trip.
+	for _, distance := range []time.Duration{2 * time.Millisecond, 20 * time.Millisecond} {
+		t.Run(distance.String(), func(t *testing.T) {
+			newSite(t, 2).wantBusyDocumentApplied(distance)
+		})
+	}
+	t.Run("sharded", func(t *testing.T) {
+		s := newSiteOn(t, testenv.Sharded(t), testenv.Kafka(t, 2))
+		s.check(s.db.DB.Client().Database("admin").RunCommand(t.Context(),
+			bson.D{{Key: "shardCollection", Value: s.db.Name + ".photos"}, {Key: "key", Value: bson.M{"_id": 1}}}).Err())
+		s.wantBusyDocumentApplied(20 * time.Millisecond)
+	})
+}
+
+func (s *site) wantBusyDocumentApplied(distance time.Duration) {
 	hot := photo("hot", 1)
 	s.send(0, hot.Put())
 	s.catchUp()
-	s.throughProxy().Delay(2 * time.Millisecond)
+	s.throughProxy().Delay(distance)
 
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, stop := context.WithCancel(s.t.Context())
 	var service sync.WaitGroup
 	defer service.Wait()
 	defer stop()
+	turns := time.Tick(5 * time.Millisecond)
 	for range 4 { // each waits for its own write to be durable
 		service.Go(func() {
-			for range time.Tick(20 * time.Millisecond) {
+			for range turns {
 				if s.touch(ctx, hot.Bucket, hot.MasterID()) != nil {
 					return
 				}
@@ -50,10 +66,12 @@ func TestAnEntryAppliesThoughAnotherServiceKeepsChangingItsDocument(t *testing.T
 	s.send(0, photo(hot.Name, 2).Put())
 	s.sendNumbered(0, "after", 100)
 	s.sendNumbered(1, "other", 100)
+	began := time.Now()
 	s.catchUp()
+	s.t.Log("caught up in", time.Since(began))
 	s.wantPhotos(303)
 	if got := s.stored(hot.Bucket, hot.MasterID()).VersionID(); got != sample.VersionID(2) {
-		t.Errorf("the master is version %q, want the second", got)
+		s.t.Errorf("the master is version %q, want the second", got)
 	}
 }
 

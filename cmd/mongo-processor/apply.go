@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"mongo-processor/internal/ops/apply"
-	"mongo-processor/internal/ops/job"
 )
 
 func init() { commands = append(commands, newApplyCommand) }
@@ -35,7 +34,7 @@ Exit status: 0 all applied; 3 some lines were not; 1 it stopped early, and says 
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
-			return apply.Run(command.Context(), a.env(), apply.Request{Path: args[0], DryRun: dryRun, TuneMemory: job.TuneMemory})
+			return apply.Run(command.Context(), a.env(), apply.Request{Path: args[0], DryRun: dryRun})
 		},
 	}
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "write nothing; print each entry's outcome, the reason, and the fields that would change")

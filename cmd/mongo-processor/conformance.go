@@ -11,10 +11,10 @@ func init() { commands = append(commands, newConformanceCommand) }
 func newConformanceCommand(a *app) *cobra.Command {
 	var suite conformance.Suite
 	command := &cobra.Command{
-		Use:   "conformance [DIR]",
+		Use:   "conformance [DIR | FILE]",
 		Short: "Run fixtures, and show where the result differs",
-		Long: `Run the JSON and YAML fixtures in a folder or one file, or else those built in. Each
-runs one entry a batch and as one batch, with its metadata as objects and as strings.
+		Long: `Run the JSON and YAML fixtures in a folder or one file, or else those built in. A fixture
+states what the sink holds, the entries that arrive, and what must result.
 
 They run in memory. With --mongodb they run on that server, in a scratch database
 that is dropped afterwards; the URI's own database is never touched. The
@@ -36,7 +36,7 @@ Exit status: 0 all passed; 3 some failed; 2 a fixture cannot be read.`,
 			if command.Flags().Changed("mongodb") {
 				suite.MongoDB = &a.flags.MongoDB
 			}
-			return suite.Report(command.Context(), a.env())
+			return suite.Run(command.Context(), a.env())
 		},
 	}
 	a.jsonFlag(command, "print one JSON object a case")

@@ -58,22 +58,12 @@ func (n *Node) Boolean() (value, ok bool) {
 	return false, false
 }
 
-// Get follows the keys down through maps. It returns nil if one is missing or null.
-func (n *Node) Get(keys ...string) *Node {
-	for _, key := range keys {
-		if n == nil {
-			return nil
-		}
-		i := n.index(key)
-		if i < 0 {
-			return nil
-		}
-		n = n.Fields[i].Value
+// Get returns a map's value for a key, or nil if that is missing or null.
+func (n *Node) Get(key string) *Node {
+	if i := n.index(key); i >= 0 && n.Fields[i].Value.Kind != Null {
+		return n.Fields[i].Value
 	}
-	if n == nil || n.Kind == Null {
-		return nil
-	}
-	return n
+	return nil
 }
 
 // Set gives a map's key a value, and reports whether it already had one.

@@ -1,6 +1,8 @@
 package kafka_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -44,13 +46,9 @@ func settings(security config.KafkaSecurity, hosts ...string) config.Kafka {
 	return k
 }
 
-func connect(t *testing.T, options func(config.Kafka) ([]kgo.Opt, error), k config.Kafka, more ...kgo.Opt) *kgo.Client {
+func connect(t *testing.T, newClient func(config.Kafka, ...kgo.Opt) (*kgo.Client, error), k config.Kafka, more ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	opts, err := options(k)
-	if err != nil {
-		t.Fatal(err)
-	}
-	client, err := kgo.NewClient(append(opts, more...)...)
+	client, err := newClient(k, more...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,10 +62,10 @@ func roundTrip(t *testing.T, k config.Kafka) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
 	record := &kgo.Record{Topic: topic, Value: []byte("entry")}
-	if err := connect(t, kafka.ProducerOptions, k).ProduceSync(ctx, record).FirstErr(); err != nil {
+	if err := connect(t, kafka.NewProducer, k).ProduceSync(ctx, record).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
-	consumer := connect(t, kafka.ConsumerOptions, k,
+	consumer := connect(t, kafka.NewConsumer, k,
 		append(kafka.GroupOptions(k), kgo.ConsumerGroup("workers"), kgo.ConsumeTopics(topic), kgo.FetchMaxWait(50*time.Millisecond))...)
 	info, err := kafka.Topic(ctx, consumer, topic)
 	if err != nil || info.ID == [16]byte{} || !slices.Equal(info.Partitions, []int32{0, 1, 2}) {
@@ -82,7 +80,7 @@ func roundTrip(t *testing.T, k config.Kafka) {
 // failsWith checks Topic's error. A nil kind is an outage.
 func failsWith(t *testing.T, k config.Kafka, name string, kind error, says string) {
 	t.Helper()
-	_, err := kafka.Topic(t.Context(), connect(t, kafka.ConsumerOptions, k), name)
+	_, err := kafka.Topic(t.Context(), connect(t, kafka.NewConsumer, k), name)
 	if err == nil {
 		t.Fatal("it succeeded")
 	}
@@ -126,7 +124,7 @@ func TestTheGroupSettingsReachTheBroker(t *testing.T) {
 func TestARecordPastTheRequestSizeIsRefused(t *testing.T) {
 	k := settings(config.KafkaSecurity{}, startBroker(t).ListenAddrs()...)
 	k.MaxRequestSize = 1000
-	err := connect(t, kafka.ProducerOptions, k).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, 2000)}).FirstErr()
+	err := connect(t, kafka.NewProducer, k).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, 2000)}).FirstErr()
 	if !errors.Is(err, kerr.MessageTooLarge) {
 		t.Errorf("got %v", err)
 	}
@@ -192,7 +190,7 @@ func TestUnusableCertificateFilesAreNamed(t *testing.T) {
 		"holds no PEM certificate": {TLS: true, CAFile: c.ClientKeyFile},
 		"does not match":           {TLS: true, CertificateFile: c.ClientCertFile, KeyFile: c.ServerKeyFile},
 	} {
-		if _, err := kafka.ConsumerOptions(settings(security, "127.0.0.1:1")); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := kafka.NewConsumer(settings(security, "127.0.0.1:1")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -223,7 +221,45 @@ func TestASilentSeedIsAnOutageOnlyIfItIsTheOnlyOne(t *testing.T) {
 	failsWith(t, settings(config.KafkaSecurity{}, silent.Addr().String()), topic, nil, "no answer within 5s")
 
 	k := settings(config.KafkaSecurity{}, silent.Addr().String(), startBroker(t).ListenAddrs()[0])
-	if _, err := kafka.Topic(t.Context(), connect(t, kafka.ConsumerOptions, k), topic); err != nil {
+	if _, err := kafka.Topic(t.Context(), connect(t, kafka.NewConsumer, k), topic); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestASeedThatAnswersTellsMoreThanOneThatIsStopped(t *testing.T) {
+	needsLogin := startBroker(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "reader", password))
+	stopped := startBroker(t)
+	hosts := append(stopped.ListenAddrs(), needsLogin.ListenAddrs()...)
+	stopped.Close()
+	failsWith(t, settings(config.KafkaSecurity{}, hosts...), topic, nil, "security.protocol")
+}
+
+func TestAMechanismThatTheBrokerLacksIsRefused(t *testing.T) {
+	cluster := startBroker(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "reader", password))
+	cluster.ControlKey(kmsg.SASLHandshake.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		response := request.ResponseKind().(*kmsg.SASLHandshakeResponse)
+		response.ErrorCode = kerr.UnsupportedSaslMechanism.Code
+		return response, nil, true
+	})
+	security := config.KafkaSecurity{Mechanism: "PLAIN", Username: "reader", Password: password}
+	failsWith(t, settings(security, cluster.ListenAddrs()...), topic, kafka.ErrRefused, "check sasl.mechanism")
+}
+
+func TestABudgetRefusesToDecompressOnceItIsSpentUntilTheNextPoll(t *testing.T) {
+	const size = 13 << 20
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, _ = packer.Write(make([]byte, size))
+	_ = packer.Close()
+	budget := kafka.NewBudget(connect(t, kafka.NewConsumer, settings(config.KafkaSecurity{}, startBroker(t).ListenAddrs()...)))
+	for poll := range 2 {
+		if out, err := budget.Decompress(packed.Bytes(), kgo.CodecGzip); err != nil || len(out) != size {
+			t.Fatalf("poll %d: the first record batch gave %d bytes, %v", poll, len(out), err)
+		}
+		if _, err := budget.Decompress(packed.Bytes(), kgo.CodecGzip); !errors.Is(err, kafka.ErrOverBudget) {
+			t.Errorf("poll %d: the second gave %v", poll, err)
+		}
+		budget.Reset()
 	}
 }

@@ -1,8 +1,9 @@
-// Package kafka turns the configuration into franz-go options, and says plainly
+// Package kafka turns the configuration into franz-go clients, and says plainly
 // why a topic cannot be used.
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -24,30 +25,21 @@ const (
 	requestOverhead = 1 << 10
 )
 
-// ConsumerOptions returns how to connect with the consumer's identity. It has
-// no group options, so it also serves admin clients.
-func ConsumerOptions(k config.Kafka) ([]kgo.Opt, error) {
-	opts, err := connectionOptions(k, k.Consumer)
-	if err != nil {
-		return nil, err
-	}
-	opts = append(opts, kgo.MaxDecompressBatchBytes(MaxBatchBytes))
-	if k.Site != "" {
-		opts = append(opts, kgo.Rack(k.Site))
-	}
-	return opts, nil
+// NewConsumer returns a client with the consumer's identity, which has not dialled yet.
+// It is outside any group unless more says otherwise, so it also serves as an admin client.
+func NewConsumer(k config.Kafka, more ...kgo.Opt) (*kgo.Client, error) {
+	opts := []kgo.Opt{kgo.MaxDecompressBatchBytes(MaxBatchBytes), kgo.Rack(k.Site)}
+	return newClient(k, k.Consumer, append(opts, more...))
 }
 
 // CheckFiles reads both clients' certificates and keys, without touching the network.
 func CheckFiles(k config.Kafka) error {
-	if _, err := ConsumerOptions(k); err != nil {
-		return err
-	}
-	_, err := ProducerOptions(k)
-	return err
+	_, consumer := connectionOptions(k, k.Consumer)
+	_, producer := connectionOptions(k, k.Producer)
+	return cmp.Or(consumer, producer)
 }
 
-// GroupOptions returns what a member of the group adds to ConsumerOptions.
+// GroupOptions returns what a member of the group gives NewConsumer.
 func GroupOptions(k config.Kafka) []kgo.Opt {
 	var opts []kgo.Opt
 	if k.Consumer.SessionTimeout > 0 {
@@ -67,30 +59,37 @@ var codecs = map[string]kgo.CompressionCodec{
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
 
-// ProducerOptions returns all the options of a client that produces.
-func ProducerOptions(k config.Kafka) ([]kgo.Opt, error) {
-	opts, err := connectionOptions(k, k.Producer)
-	if err != nil {
-		return nil, err
-	}
+// NewProducer returns a client with the producer's identity, which has not dialled yet.
+func NewProducer(k config.Kafka, more ...kgo.Opt) (*kgo.Client, error) {
 	codec, ok := codecs[k.Compression]
 	if !ok {
 		return nil, fmt.Errorf("unknown Kafka compression %q", k.Compression)
 	}
-	opts = append(opts,
+	opts := []kgo.Opt{
 		kgo.ProducerBatchCompression(codec),
 		kgo.ProducerBatchMaxBytes(k.MaxRequestSize),
 		kgo.BrokerMaxWriteBytes(max(defaultMaxWrite, k.MaxRequestSize+requestOverhead)),
-	)
-	// Kafka offers idempotence only when all replicas acknowledge.
+	}
+	// Kafka offers idempotence only when all replicas acknowledge, which is the client's default.
 	switch k.RequiredAcks {
 	case 0:
-		return append(opts, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), nil
+		opts = append(opts, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite())
 	case 1:
-		return append(opts, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite()), nil
-	default:
-		return append(opts, kgo.RequiredAcks(kgo.AllISRAcks())), nil
+		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	}
+	return newClient(k, k.Producer, append(opts, more...))
+}
+
+func newClient(k config.Kafka, identity config.KafkaClient, more []kgo.Opt) (*kgo.Client, error) {
+	opts, err := connectionOptions(k, identity)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kgo.NewClient(append(opts, more...)...)
+	if err != nil {
+		return nil, fmt.Errorf("set up the Kafka client: %w", err)
+	}
+	return client, nil
 }
 
 func connectionOptions(k config.Kafka, client config.KafkaClient) ([]kgo.Opt, error) {

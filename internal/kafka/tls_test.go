@@ -20,9 +20,9 @@ func TestEachRelaxationOfTLSGivesUpOnlyItsOwnCheck(t *testing.T) {
 	// The broker is on loopback, under a name that its certificate does not list.
 	misnamed := func(security config.KafkaSecurity) error {
 		k := settings(security, hosts...)
-		tlsConfig := connect(t, kafka.ConsumerOptions, k).OptValue(kgo.DialTLSConfig).(*tls.Config).Clone()
+		tlsConfig := connect(t, kafka.NewConsumer, k).OptValue(kgo.DialTLSConfig).(*tls.Config).Clone()
 		tlsConfig.ServerName = "elsewhere.invalid"
-		_, err := kafka.Topic(t.Context(), connect(t, kafka.ConsumerOptions, k, kgo.DialTLSConfig(tlsConfig)), topic)
+		_, err := kafka.Topic(t.Context(), connect(t, kafka.NewConsumer, k, kgo.DialTLSConfig(tlsConfig)), topic)
 		return err
 	}
 	err := misnamed(config.KafkaSecurity{TLS: true, CAFile: ours.CAFile})

@@ -219,3 +219,12 @@ func LastWins(doc []byte) []byte {
 	}
 	return Document(fields...).Value
 }
+
+// With returns a copy of doc in which a field has another value, or is added at the end.
+func With(doc []byte, name string, value bson.RawValue) []byte {
+	edited := Open(len(doc) + len(value.Value))
+	for field, old := range Fields(doc) {
+		edited = Append(edited, field, old)
+	}
+	return LastWins(Close(Append(edited, name, value)))
+}

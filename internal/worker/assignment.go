@@ -56,7 +56,7 @@ func (m *member) startAssignment(topic position.Topic, checkpoints []*sink.Check
 	a := &assignment{
 		worker: w, member: m, topicID: topic.ID, shared: len(checkpoints) < len(topic.Logs),
 		queue:   schedule.New(checkpoints, w.cfg.Batch),
-		drainer: drainer{worker: w, refused: map[string]*batch.Item{}},
+		drainer: drainer{worker: w, tried: map[string]*batch.Item{}},
 		turns:   turns{sink: w.sink, who: bson.NewObjectID()},
 		moved:   make(chan struct{}, 1),
 	}

@@ -138,7 +138,7 @@ func (w *Worker) owner() sink.Owner {
 	host, _ := os.Hostname() // it is only shown to operators
 	owner := sink.Owner{Account: w.cfg.Account, Host: host, PID: os.Getpid()}
 	for _, writer := range w.writers {
-		owner.Sessions = append(owner.Sessions, writer.SessionID())
+		owner.Sessions = append(owner.Sessions, writer.SessionIDs()...)
 	}
 	return owner
 }

@@ -16,7 +16,6 @@ import (
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/relay"
-	"mongo-processor/internal/worker/schedule"
 	"mongo-processor/internal/worker/sitemetrics"
 )
 
@@ -25,13 +24,9 @@ const setUpWithin = 5 * time.Minute
 
 // connect waits for both ends. It fails only for what waiting will not mend.
 // The Kafka clients live until clients ends, and onKafka is called once Kafka has answered.
-func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
-	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
-	if err != nil {
+func (w *Worker) connect(ctx, clients context.Context, onKafka func()) (err error) {
+	if w.admin, err = kafka.NewConsumer(w.cfg.Kafka, kgo.WithContext(clients), kgo.MaxDecompressBatchBytes(w.maxRecordBatch())); err != nil {
 		return err
-	}
-	if w.admin, err = kgo.NewClient(append(options, kgo.WithContext(clients), kgo.MaxDecompressBatchBytes(w.maxRecordBatch()))...); err != nil {
-		return fmt.Errorf("set up the Kafka client: %w", err)
 	}
 	both, bothCtx := errgroup.WithContext(ctx)
 	both.Go(func() error {
@@ -65,7 +60,7 @@ func (w *Worker) connect(ctx, clients context.Context, onKafka func()) error {
 		return err
 	}
 	w.started = true
-	lanes := schedule.Lanes
+	lanes := sink.Lanes
 	if w.sink.Standalone {
 		w.log.Warn(sink.StandaloneWarning)
 		lanes = 1
@@ -118,13 +113,9 @@ func (w *Worker) connectProducer(clients context.Context) error {
 	if w.cfg.FeedbackTopic == "" && w.cfg.MetricsTopic == "" {
 		return nil
 	}
-	options, err := kafka.ProducerOptions(w.cfg.Kafka)
+	producer, err := kafka.NewProducer(w.cfg.Kafka, kgo.WithContext(clients))
 	if err != nil {
 		return err
-	}
-	producer, err := kgo.NewClient(append(options, kgo.WithContext(clients))...)
-	if err != nil {
-		return fmt.Errorf("set up the Kafka producer: %w", err)
 	}
 	// Closing is what fails the records that are still in flight.
 	context.AfterFunc(clients, producer.Close)

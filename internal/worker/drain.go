@@ -12,8 +12,8 @@ import (
 // drainer reads the entries that waited for a bucket, for one lane at a time.
 type drainer struct {
 	worker *Worker
-	// refused holds waiting entries by id, with the marks that a refusal has left on them.
-	refused map[string]*batch.Item
+	// tried holds waiting entries by id, with the marks that a failed attempt has left on them.
+	tried map[string]*batch.Item
 }
 
 func (w *Worker) asDrainer() parked.Drainer {
@@ -43,7 +43,7 @@ func (d *drainer) next(ctx context.Context, most int) (items []*batch.Item, err 
 		return err
 	})
 	for _, entry := range entries {
-		item := d.refused[entry.ID]
+		item := d.tried[entry.ID]
 		if item == nil {
 			item = batch.Retry(w.batchOptions.Processor, entry, entry.Value)
 		}
@@ -64,13 +64,13 @@ func parkedBefore(checkpoints map[int32]*sink.Checkpoint, entries []*parked.Entr
 	return entries
 }
 
-// noteResult keeps what a refusal has shown of the items, for when they are read again.
+// noteResult keeps what a refusal or a lost race has shown of the items, for when they are read again.
 func (d *drainer) noteResult(items []*batch.Item, err error) {
 	for _, item := range items {
-		if errors.Is(err, batch.ErrRefusedItem) {
-			d.refused[item.Parked.ID] = item
+		if errors.Is(err, batch.ErrRefusedItem) || sink.IsContended(err) {
+			d.tried[item.Parked.ID] = item
 		} else if err == nil || errors.Is(err, parked.ErrChanged) {
-			delete(d.refused, item.Parked.ID)
+			delete(d.tried, item.Parked.ID)
 		}
 	}
 }

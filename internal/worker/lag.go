@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/worker/position"
 	"mongo-processor/internal/worker/schedule"
@@ -73,7 +75,7 @@ func (w *Worker) measureGroup(ctx context.Context, topic position.Topic) error {
 			unread[partition] = position.Stretch{From: max(offsets[partition], first.Offset), To: log.Stable}
 		}
 	}
-	firsts, err := position.FirstEntries(ctx, w.admin, w.cfg.Topic, unread)
+	firsts, err := position.ReadStretches(ctx, w.admin, w.cfg.Topic, unread, kgo.ReadCommitted(), 1)
 	maps.Copy(w.lag.firsts, firsts)
 
 	// What could not be read counts, and keeps its age, so that no failure hides a lag.

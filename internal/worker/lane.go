@@ -117,7 +117,7 @@ func (l *lane) fail(j *schedule.Job, b batch.Batch, err error) {
 	case sink.IsConflict(err):
 		w.log.Debug("trying a batch again", "entries", b.Entries(), "error", sink.Cause(err))
 		w.metrics.Retry(metrics.Conflict)
-		if a.shared && !errors.Is(err, sink.ErrContended) { // other services take no turns
+		if a.shared && !sink.IsContended(err) { // other services take no turns
 			a.turns.noteConflict()
 		}
 		if a.queue.Retry(j, b, true) >= schedule.LongRest {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,17 +80,12 @@ func (w *Worker) participate(ctx context.Context) error {
 	return reason
 }
 
-func (m *member) join(connection context.Context) error {
+func (m *member) join(connection context.Context) (err error) {
 	w := m.worker
-	options, err := kafka.ConsumerOptions(w.cfg.Kafka)
-	if err != nil {
-		return err
-	}
-	options = append(options, kafka.GroupOptions(w.cfg.Kafka)...)
-	// The callbacks can run before NewClient returns.
+	// The callbacks can run before NewConsumer returns.
 	m.changing.Lock()
 	defer m.changing.Unlock()
-	m.client, err = kgo.NewClient(append(options,
+	m.client, err = kafka.NewConsumer(w.cfg.Kafka, append(kafka.GroupOptions(w.cfg.Kafka),
 		kgo.WithContext(connection),
 		kgo.ConsumerGroup(w.cfg.GroupID),
 		kgo.ConsumeTopics(w.cfg.Topic),
@@ -122,10 +116,7 @@ func (m *member) join(connection context.Context) error {
 		kgo.FetchMaxWait(fetchWait),
 		kgo.WithDecompressor(m.budget),
 	)...)
-	if err != nil {
-		return fmt.Errorf("set up the Kafka consumer: %w", err)
-	}
-	return nil
+	return err
 }
 
 // release ends the assignment, if there is one. The range balancer revokes all

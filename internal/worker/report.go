@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"mongo-processor/internal/observe/metrics"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/parked"
 	"mongo-processor/internal/store/sink"
@@ -102,4 +103,23 @@ func (w *Worker) countByLocation(ctx context.Context, items []*batch.Item, resul
 	if err != nil {
 		w.log.Warn("parked entries stay in the metrics topic's pending count, since their buckets cannot be read", "error", sink.Cause(err))
 	}
+}
+
+// removals counts what the alert on a mass delete looks at.
+func removals(applied batch.Applied) metrics.Removals {
+	counts := metrics.Removals{WithBucket: applied.Dropped}
+	for i := range applied.Results {
+		switch result := &applied.Results[i]; {
+		case result.Outcome == processor.Deleted:
+			counts.Deletes++
+		case result.Outcome == processor.Written && slices.ContainsFunc(result.Changes, laysMarker):
+			counts.DeleteMarkers++
+		}
+	}
+	return counts
+}
+
+func laysMarker(c processor.Change) bool {
+	before := c.Before.Live(c.VersionID)
+	return c.After != nil && c.After.IsDeleteMarker() && (before == nil || !before.IsDeleteMarker())
 }

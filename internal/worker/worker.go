@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,9 +41,8 @@ var ErrNotCaughtUp = errors.New("stopped before catching up")
 // Options configure a worker.
 type Options struct {
 	Config *config.Config
-	// Log and Metrics may be nil.
-	Log     *slog.Logger
-	Metrics *metrics.Metrics
+	// Log may be nil.
+	Log *slog.Logger
 	// UntilCaughtUp ends the run once all that the topic held at the start is
 	// applied, committed and answered.
 	UntilCaughtUp bool
@@ -89,7 +89,7 @@ func New(options Options) (*Worker, error) {
 	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	warnings := func() *logging.Throttle { return logging.NewThrottle(log, slog.LevelWarn) }
 	w := &Worker{
-		cfg: options.Config, log: log, metrics: options.Metrics, untilCaughtUp: options.UntilCaughtUp, stallAfter: stallAfter,
+		cfg: options.Config, log: log, untilCaughtUp: options.UntilCaughtUp, stallAfter: stallAfter,
 
 		kafkaHealth:  newHealth(log, "Kafka is unavailable; retrying", "Kafka is available again"),
 		readHealth:   newHealth(log, "MongoDB is unavailable; retrying", "MongoDB is available again"),
@@ -98,18 +98,17 @@ func New(options Options) (*Worker, error) {
 
 		parkings: warnings(), conflicts: warnings(), fetchFailures: warnings(), outboxWaits: warnings(),
 	}
-	if w.metrics == nil {
-		w.metrics = metrics.New()
-	}
 	var err error
 	w.breaker, err = breaker.New(w.cfg.CircuitBreaker, log, func(state breaker.State) { w.metrics.BreakerState(int(state)) })
 	if err != nil {
 		return nil, err
 	}
-	w.metrics.ObserveBreakerErrors(w.breaker.Errors)
-	w.metrics.ObserveLag(w.measureLag)
+	w.metrics = metrics.New(w.measureLag, w.breaker.Errors)
 	return w, nil
 }
+
+// Metrics serves the worker's metrics.
+func (w *Worker) Metrics() http.Handler { return w.metrics.Handler() }
 
 // Ready reports whether both ends are reachable and the group is joined.
 func (w *Worker) Ready() bool {

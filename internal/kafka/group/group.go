@@ -75,8 +75,7 @@ type BusyError struct {
 	Waited bool
 }
 
-// who names the members, without the advice that Error adds.
-func (e *BusyError) who() string {
+func (e *BusyError) Error() string {
 	var names []string
 	for _, member := range e.Members[:min(len(e.Members), maxNamed)] {
 		names = append(names, member.Name)
@@ -84,15 +83,12 @@ func (e *BusyError) who() string {
 	if len(e.Members) > maxNamed {
 		names = append(names, "…")
 	}
-	return fmt.Sprintf("group %q has %s (%s)", e.Group, terminal.Plural(len(e.Members), "member", "members"), strings.Join(names, ", "))
-}
-
-func (e *BusyError) Error() string {
+	who := fmt.Sprintf("group %q has %s (%s)", e.Group, terminal.Plural(len(e.Members), "member", "members"), strings.Join(names, ", "))
 	if e.Waited {
-		return e.who() + ` in spite of "mongo-processor pause": a dead or frozen worker stays until its session times out, ` +
+		return who + ` in spite of "mongo-processor pause": a dead or frozen worker stays until its session times out, ` +
 			`and another consumer, such as Backbeat, must be stopped by hand`
 	}
-	return e.who() + `: run "mongo-processor pause" first, or stop the workers`
+	return who + `: run "mongo-processor pause" first, or stop the workers`
 }
 
 // Patience is the wait to give RequireEmpty: some seconds if the sink has a

@@ -45,7 +45,7 @@ func (b *bench) configureCapture(ctx context.Context, s *server) (topic, config 
 	return topic, config, err
 }
 
-// fillProduction also waits for the disk, or writing out what was just inserted would fall on a timing.
+// fillProduction stores a backlog of new objects as production has them. afterBuckets may be nil.
 func fillProduction(ctx context.Context, s *server, backlog *backlog, afterBuckets func() error) error {
 	source, documents := s.db.Client().Database(sourceDatabase), map[string][]bson.Raw{}
 	for _, e := range backlog.entries {
@@ -55,8 +55,11 @@ func fillProduction(ctx context.Context, s *server, backlog *backlog, afterBucke
 		}
 		documents[e.Bucket] = append(documents[e.Bucket], both...)
 	}
-	return errors.Join(createBuckets(ctx, source, backlog.buckets), afterBuckets(), insertAll(ctx, source, documents),
-		s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "fsync", Value: 1}}).Err())
+	err := createBuckets(ctx, source, backlog.buckets)
+	if err == nil && afterBuckets != nil {
+		err = afterBuckets()
+	}
+	return errors.Join(err, insertAll(ctx, source, documents), s.flush(ctx))
 }
 
 func (e entry) atProduction() ([]bson.Raw, error) {
@@ -66,7 +69,7 @@ func (e entry) atProduction() ([]bson.Raw, error) {
 
 func (b *bench) measureFirstCopy(ctx context.Context, s *server, backlog *backlog) (figure, error) {
 	topic, config, err := b.configureCapture(ctx, s)
-	if err := errors.Join(err, fillProduction(ctx, s, backlog, func() error { return nil })); err != nil {
+	if err := errors.Join(err, fillProduction(ctx, s, backlog, nil)); err != nil {
 		return figure{}, err
 	}
 	return b.timeCapture(ctx, s, backlog, topic, config)
@@ -109,11 +112,7 @@ func (b *bench) measureFollowing(ctx context.Context, s *server, backlog *backlo
 
 // timeCapture times the whole process, and checks that the topic has a put for each object.
 func (b *bench) timeCapture(ctx context.Context, s *server, backlog *backlog, topic, config string) (figure, error) {
-	f, err := s.timed(ctx, len(backlog.entries), func(f *figure) error {
-		used, err := b.execute(ctx, "capture", "--until-caught-up", "--config", config)
-		f.cpu, f.peak = used.cpu, used.peak
-		return err
-	})
+	f, err := b.timeCommand(ctx, s, len(backlog.entries), "capture", "--until-caught-up", "--config", config)
 	if err != nil {
 		return figure{}, err
 	}

@@ -58,6 +58,15 @@ type usage struct {
 	peak int64
 }
 
+// timeCommand times one run of the binary, which works through so many entries.
+func (b *bench) timeCommand(ctx context.Context, s *server, entries int, args ...string) (figure, error) {
+	return s.timed(ctx, entries, func(f *figure) error {
+		used, err := b.execute(ctx, args...)
+		f.cpu, f.peak = used.cpu, used.peak
+		return err
+	})
+}
+
 // execute runs the binary until it exits, or stops it gently when ctx ends.
 func (b *bench) execute(ctx context.Context, args ...string) (usage, error) {
 	return execute(ctx, b.binary, args...)

@@ -86,7 +86,7 @@ func (w workload) compare(runs, baselines []figure) string {
 		ratios[i] = value(run) / value(baselines[i])
 	}
 	slices.Sort(ratios)
-	text := fmt.Sprintf("%.2f of %s%q", ratios[len(ratios)/2], what, w.against)
+	text := fmt.Sprintf("%.2f of %s%q", (ratios[(len(ratios)-1)/2]+ratios[len(ratios)/2])/2, what, w.against)
 	if len(ratios) > 1 {
 		text += fmt.Sprintf(" (%.2f to %.2f)", ratios[0], ratios[len(ratios)-1])
 	}

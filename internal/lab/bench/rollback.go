@@ -69,11 +69,7 @@ func (b *bench) measureRollback(ctx context.Context, s *server, before, damage *
 		return figure{}, err
 	}
 
-	f, err := s.timed(ctx, len(damage.entries), func(f *figure) error {
-		used, err := b.execute(ctx, "rollback", "--all-buckets", "--to", history.Stamp(control.History.Since), "--apply", "--config", config)
-		f.cpu, f.peak = used.cpu, used.peak
-		return err
-	})
+	f, err := b.timeCommand(ctx, s, len(damage.entries), "rollback", "--all-buckets", "--to", history.Stamp(control.History.Since), "--apply", "--config", config)
 	if err != nil {
 		return figure{}, err
 	}

@@ -172,3 +172,8 @@ func readAll(ctx context.Context, db *mongo.Database, buckets []string, how *opt
 	}
 	return nil
 }
+
+// flush writes out what was just inserted, which would otherwise fall on one of the timings.
+func (s *server) flush(ctx context.Context) error {
+	return s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "fsync", Value: 1}}).Err()
+}

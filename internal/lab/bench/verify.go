@@ -10,7 +10,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"mongo-processor/internal/rawdoc"
 	"mongo-processor/mode"
 )
 
@@ -20,7 +19,7 @@ const sourceDatabase = "production"
 // that read both and do nothing else: in MongoDB's own order, and in key order.
 func (b *bench) measureVerify(ctx context.Context, s *server, backlog *backlog) (figure, error) {
 	config, err := b.configure(s, "unused", setup{mode: mode.NameDR})
-	if err := errors.Join(err, prefill(ctx, s, backlog, mode.NameDR), fillSource(ctx, s, backlog), s.flush(ctx)); err != nil {
+	if err := errors.Join(err, prefill(ctx, s, backlog, mode.NameDR), fillProduction(ctx, s, backlog, nil)); err != nil {
 		return figure{}, err
 	}
 	unsorted, err := timeCursors(ctx, s, backlog.buckets, options.Find())
@@ -31,29 +30,12 @@ func (b *bench) measureVerify(ctx context.Context, s *server, backlog *backlog) 
 	if err != nil {
 		return figure{}, err
 	}
-	f, err := s.timed(ctx, 2*len(backlog.entries), func(f *figure) error {
-		used, err := b.execute(ctx, "verify", "--config", config, "--source", s.cluster.URI(sourceDatabase))
-		f.cpu, f.peak = used.cpu, used.peak
-		return err
-	})
+	f, err := b.timeCommand(ctx, s, 2*len(backlog.entries), "verify", "--config", config, "--source", s.cluster.URI(sourceDatabase))
 	f.notes = []note{
 		{"%.2f of the time of unsorted cursors", float64(f.took) / float64(unsorted)},
 		{"%.2f of cursors in key order", float64(f.took) / float64(sorted)},
 	}
 	return f, err
-}
-
-// fillSource stores a backlog of new objects as production has them.
-func fillSource(ctx context.Context, s *server, backlog *backlog) error {
-	source, documents := s.db.Client().Database(sourceDatabase), map[string][]bson.Raw{}
-	for _, e := range backlog.entries {
-		value, err := rawdoc.FromNestedJSON(e.Metadata(), "value")
-		if err != nil {
-			return err
-		}
-		documents[e.Bucket] = append(documents[e.Bucket], document(e.ID(), value), document(e.MasterID(), value))
-	}
-	return errors.Join(createBuckets(ctx, source, backlog.buckets), insertAll(ctx, source, documents))
 }
 
 func timeCursors(ctx context.Context, s *server, buckets []string, how *options.FindOptionsBuilder) (time.Duration, error) {
@@ -97,21 +79,12 @@ func (b *bench) measureDistantSource(ctx context.Context, s *server, backlog *ba
 	} else {
 		err = prefill(ctx, s, backlog, mode.NameDR)
 	}
-	if err := errors.Join(err, fillSource(ctx, s, backlog), s.flush(ctx)); err != nil {
+	if err := errors.Join(err, fillProduction(ctx, s, backlog, nil)); err != nil {
 		return figure{}, err
 	}
-	f, err := s.timed(ctx, len(backlog.entries), func(f *figure) error {
-		used, err := b.execute(ctx, args...)
-		f.cpu, f.peak = used.cpu, used.peak
-		return err
-	})
+	f, err := b.timeCommand(ctx, s, len(backlog.entries), args...)
 	if err != nil {
 		return figure{}, err
 	}
 	return f, s.check(ctx, backlog)
-}
-
-// flush writes out what was just inserted, which would otherwise fall on one of the timings.
-func (s *server) flush(ctx context.Context) error {
-	return s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "fsync", Value: 1}}).Err()
 }

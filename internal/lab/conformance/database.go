@@ -65,15 +65,9 @@ func read(ctx context.Context, db *mongo.Database, wanted func(name string) bool
 		if !wanted(name) {
 			continue
 		}
-		var documents []bson.Raw
-		cursor, err := db.Collection(name).Find(ctx, bson.D{})
-		if err == nil {
-			err = cursor.All(ctx, &documents)
-		}
-		if err != nil {
+		if contents[name], err = sink.All[bson.Raw](ctx, db.Collection(name), bson.D{}); err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
-		contents[name] = documents
 	}
 	return contents, nil
 }

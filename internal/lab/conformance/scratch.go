@@ -12,7 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/config"
-	"mongo-processor/internal/ops/apply"
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
@@ -98,7 +98,7 @@ func (s *Scratch) Reset(ctx context.Context, c *Case) error {
 func (s *Scratch) Apply(ctx context.Context, p *processor.Processor, steps []processor.Step) (results []processor.Result, err error) {
 	s.pipeline = *p
 	err = finish(ctx, func(ctx context.Context) error {
-		results, err = apply.To(s.writer)(ctx, steps)
+		results, err = s.writer.ApplyAll(ctx, batch.ForSteps(steps))
 		return err
 	})
 	return results, err
@@ -114,8 +114,7 @@ func finish(ctx context.Context, step func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	patient, cancel := job.Patient(ctx, grace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
 	return step(patient)
 }

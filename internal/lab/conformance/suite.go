@@ -7,6 +7,8 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/fixtures"
+	"mongo-processor/internal/ops/job"
+	"mongo-processor/internal/terminal"
 )
 
 // Suite says which cases to run, and where.
@@ -19,9 +21,6 @@ type Suite struct {
 	Update bool
 }
 
-// InputError is a fault in the Suite or in its files. No case has run.
-type InputError struct{ error }
-
 // Result is how one case ended.
 type Result struct {
 	Name    string `json:"name"`
@@ -32,46 +31,61 @@ type Result struct {
 	*Failure
 }
 
-// Summary is how a suite ended.
-type Summary struct {
-	// Where is "in memory", or names the server.
-	Where                   string
-	Passed, Failed, Updated int
-	// LeftBehind says that the scratch database could not be dropped.
-	LeftBehind error
-}
-
-// Run runs every case, and reports each as it ends.
-func (s Suite) Run(ctx context.Context, report func(Result) error) (summary Summary, _ error) {
+// Run is the conformance command. It returns job.ErrNo if a case fails.
+func (s Suite) Run(ctx context.Context, env job.Env) error {
 	cases, err := s.load()
 	if err != nil {
-		return summary, InputError{err}
+		return job.Usagef("%w", err)
 	}
-	var sink Sink = &Memory{}
-	summary.Where = "in memory"
-	if s.MongoDB != nil {
-		server, err := config.ParseMongoURI(*s.MongoDB)
-		if err != nil {
-			return summary, InputError{fmt.Errorf("--mongodb: %w", err)}
-		}
-		scratch, err := NewScratch(ctx, server)
-		if err != nil {
-			return summary, err
-		}
-		defer func() { summary.LeftBehind = scratch.Close() }()
-		sink, summary.Where = scratch, "on MongoDB at "+server.Address()
+	if s.MongoDB == nil {
+		return s.runCases(ctx, env, cases, &Memory{}, "in memory")
 	}
+	server, err := config.ParseMongoURI(*s.MongoDB)
+	if err != nil {
+		return job.Usagef("--mongodb: %w", err)
+	}
+	scratch, err := NewScratch(ctx, server)
+	if err != nil {
+		return err
+	}
+	err = s.runCases(ctx, env, cases, scratch, "on MongoDB at "+server.Address())
+	if leftBehind := scratch.Close(); leftBehind != nil {
+		fmt.Fprintln(env.Stderr, "mongo-processor: "+terminal.Message(leftBehind.Error()))
+		if err == nil || errors.Is(err, job.ErrNo) {
+			return job.ErrReported
+		}
+	}
+	return err
+}
+
+// runCases prints each case as it ends, and then the totals.
+func (s Suite) runCases(ctx context.Context, env job.Env, cases []*Case, sink Sink, where string) error {
+	failed, updated := 0, 0
 	for _, c := range cases {
 		result, err := s.runCase(ctx, c, sink)
 		if err == nil {
-			summary.count(result)
-			err = report(result)
+			err = result.print(env)
 		}
 		if err != nil {
-			return summary, err
+			return err
+		}
+		if !result.Passed {
+			failed++
+		}
+		if result.Updated {
+			updated++
 		}
 	}
-	return summary, nil
+	if !env.JSON {
+		env.Sayf("\n%s %s: %d passed, %d failed", terminal.Plural(len(cases), "case", "cases"), where, len(cases)-failed, failed)
+		if updated > 0 {
+			env.Sayf("Updated %s. Review each want: it says what happens, not what should.", terminal.Plural(updated, "file", "files"))
+		}
+	}
+	if failed > 0 {
+		return job.ErrNo
+	}
+	return nil
 }
 
 func (s Suite) load() ([]*Case, error) {
@@ -99,13 +113,20 @@ func (s Suite) runCase(ctx context.Context, c *Case, sink Sink) (result Result, 
 	return result, err
 }
 
-func (s *Summary) count(result Result) {
-	if result.Passed {
-		s.Passed++
+func (r Result) print(env job.Env) error {
+	if env.JSON {
+		return job.PrintJSON(env.Stdout, r)
+	}
+	if r.Passed {
+		env.Sayf("ok    %s", terminal.Text(r.Name))
 	} else {
-		s.Failed++
+		env.Sayf("FAIL  %s (%s), at %s", terminal.Text(r.Name), terminal.Text(r.File), r.Run)
+		for _, difference := range r.Differences {
+			env.Sayf("      %s", terminal.Message(difference.String()))
+		}
 	}
-	if result.Updated {
-		s.Updated++
+	if r.Updated {
+		env.Sayf("      updated want in %s", terminal.Text(r.File))
 	}
+	return nil
 }

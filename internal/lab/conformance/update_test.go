@@ -1,6 +1,9 @@
 package conformance_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +15,7 @@ import (
 
 	"mongo-processor/fixtures"
 	"mongo-processor/internal/lab/conformance"
+	"mongo-processor/internal/ops/job"
 )
 
 // untouched is a case in which nothing happens, so its stored documents are the result.
@@ -64,18 +68,22 @@ func differences(t *testing.T, text string) string {
 	return strings.Join(found, "; ")
 }
 
-func update(t *testing.T, text string) (after string, _ conformance.Summary, _ error) {
+func update(t *testing.T, text string) (after string, result conformance.Result, _ error) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "case.yaml")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	summary, runErr := conformance.Suite{Path: &file, Update: true}.Run(t.Context(), func(conformance.Result) error { return nil })
+	var out bytes.Buffer
+	runErr := conformance.Suite{Path: &file, Update: true}.Run(t.Context(), job.Env{Stdout: &out, JSON: true})
+	if runErr == nil || errors.Is(runErr, job.ErrNo) {
+		runErr = json.Unmarshal(out.Bytes(), &result)
+	}
 	data, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return string(data), summary, runErr
+	return string(data), result, runErr
 }
 
 const (
@@ -122,11 +130,11 @@ func TestUpdateChangesWantAndNothingElse(t *testing.T) {
 	windows := func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") }
 	for name, c := range updates {
 		for before, want := range map[string]string{c.before: c.after, windows(c.before): windows(c.after)} {
-			got, summary, err := update(t, before)
-			if diff := cmp.Diff(want, got); diff != "" || err != nil || summary.Passed != 1 || summary.Updated != 1 {
-				t.Errorf("%s: %+v, %v\n%s", name, summary, err, diff)
+			got, result, err := update(t, before)
+			if diff := cmp.Diff(want, got); diff != "" || err != nil || !result.Passed || !result.Updated {
+				t.Errorf("%s: %+v, %v\n%s", name, result, err, diff)
 			}
-			if again, summary, _ := update(t, got); again != got || summary.Updated != 0 {
+			if again, result, _ := update(t, got); again != got || result.Updated {
 				t.Errorf("%s: a second update changed the file", name)
 			}
 		}
@@ -135,8 +143,8 @@ func TestUpdateChangesWantAndNothingElse(t *testing.T) {
 
 func TestUpdateLeavesAFileWhoseInputLeansOnWant(t *testing.T) {
 	const text = "name: n\nmode: dr\nwant: {b: [&d {_id: k, value: {}}], c: [*d]}\nentries: []\nstored: {c: [*d]}\nabout: x\n"
-	if _, summary, err := update(t, text); err != nil || summary.Passed != 1 {
-		t.Errorf("the anchor could move: %+v, %v", summary, err)
+	if _, result, err := update(t, text); err != nil || !result.Passed {
+		t.Errorf("the anchor could move: %+v, %v", result, err)
 	}
 	const leaning = "name: n\nmode: dr\nwant: {b: [&d {_id: k, value: {}}]}\nentries: []\nstored: {c: [*d]}\n"
 	if got, _, err := update(t, leaning); got != leaning || err == nil || !strings.Contains(err.Error(), "move it to the end") {
@@ -145,8 +153,8 @@ func TestUpdateLeavesAFileWhoseInputLeansOnWant(t *testing.T) {
 }
 
 func TestUpdateKeepsAWrongOutcomeAFailure(t *testing.T) {
-	if _, summary, err := update(t, "name: n\nmode: dr\nentries: [{outcome: written, text: x}]\n"); err != nil || summary.Failed != 1 {
-		t.Errorf("got %+v, %v", summary, err)
+	if _, result, err := update(t, "name: n\nmode: dr\nentries: [{outcome: written, text: x}]\n"); err != nil || result.Passed {
+		t.Errorf("got %+v, %v", result, err)
 	}
 }
 
@@ -161,8 +169,8 @@ func TestUpdateRebuildsTheWantOfEveryBuiltInCase(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, summary, err := update(t, want.ReplaceAllString(string(data), "$1")); err != nil || summary.Passed != 1 || summary.Updated != 1 {
-			t.Errorf("%s: %+v, %v", name, summary, err)
+		if _, result, err := update(t, want.ReplaceAllString(string(data), "$1")); err != nil || !result.Passed || !result.Updated {
+			t.Errorf("%s: %+v, %v", name, result, err)
 		}
 	}
 }

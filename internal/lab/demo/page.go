@@ -22,7 +22,6 @@ const (
 type style string
 
 const (
-	plain style = ""
 	bold  style = "1"
 	faint style = "2"
 	typed style = "1;36"
@@ -40,7 +39,7 @@ func newPage(out io.Writer) *page {
 }
 
 func (p *page) styled(s style, text string) string {
-	if !p.hasColour || s == plain || text == "" {
+	if !p.hasColour || text == "" {
 		return text
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"

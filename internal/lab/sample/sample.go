@@ -3,6 +3,7 @@
 package sample
 
 import (
+	"cmp"
 	"crypto/md5"
 	"encoding/json"
 	"fmt"
@@ -170,15 +171,12 @@ func (o Object) Metadata() []byte {
 		OwnerName: "source-account", OwnerID: "a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1",
 		ContentType: "application/octet-stream", MD5: fmt.Sprintf("%x", sum), PublicVersion: "null", StorageClass: "STANDARD",
 		ACL: acl{"public-read", none, none, none, none}, Key: o.Name, IsDeleteMarker: o.IsDeleteMarker, Tags: o.Tags,
-		Replication: replication{Backends: none, Content: none}, DataStoreName: o.Location,
+		Replication: replication{Backends: none, Content: none}, DataStoreName: cmp.Or(o.Location, Remote),
 		OriginOp: "s3:ObjectRemoved:DeleteMarkerCreated", Modified: modified, Created: modified, Model: 7,
 		LegalHold: o.LegalHold, VersionID: VersionID(o.Version), Note: o.Note,
 	}
 	if m.Tags == nil {
 		m.Tags = map[string]string{}
-	}
-	if m.DataStoreName == "" {
-		m.DataStoreName = Remote
 	}
 	if !o.IsDeleteMarker {
 		m.Length, m.OriginOp = 1+int(sum[0])<<8+int(sum[1]), "s3:ObjectCreated:Put"

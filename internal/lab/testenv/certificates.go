@@ -21,7 +21,6 @@ import (
 type Certificates struct {
 	CAFile string
 
-	ServerCertFile     string
 	ServerKeyFile      string
 	ServerCombinedFile string // certificate and key in one file, as MongoDB wants them
 
@@ -66,7 +65,6 @@ func NewCertificates(t testing.TB) *Certificates {
 	pool.AddCert(ca.Leaf)
 	return &Certificates{
 		CAFile:             write("ca.crt", certificatePEM(ca)),
-		ServerCertFile:     write("server.crt", certificatePEM(server)),
 		ServerKeyFile:      write("server.key", keyPEM(t, server)),
 		ServerCombinedFile: write("server.pem", certificatePEM(server), keyPEM(t, server)),
 		ClientCertFile:     write("client.crt", certificatePEM(client)),

@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"sync"
 	"testing"
 	"time"
 
@@ -12,14 +11,12 @@ import (
 type Failure struct {
 	Commands  []string `bson:"failCommands"`        // such as "insert" or "commitTransaction"
 	Namespace string   `bson:"namespace,omitempty"` // only on this "database.collection"
-	AppName   string   `bson:"appName"`             // by default, the one in the database's URI
 
 	// Set at most one of these. With neither, every match is disturbed until Off.
 	Times int `bson:"-"` // disturb only so many
 	Skip  int `bson:"-"` // let so many pass first
 
 	ErrorCode         int                `bson:"errorCode,omitempty"`
-	ErrorLabels       []string           `bson:"errorLabels,omitempty"`
 	CloseConnection   bool               `bson:"closeConnection,omitempty"`
 	WriteConcernError *WriteConcernError `bson:"writeConcernError,omitempty"` // the command takes effect all the same
 	Block             time.Duration      `bson:"-"`                           // hold the command this long first
@@ -44,13 +41,14 @@ type FailPoint struct {
 // that keeps one on for long should use OneNode.
 func (d *Database) FailPoint(t testing.TB, failure Failure) *FailPoint {
 	t.Helper()
-	if failure.AppName == "" {
-		failure.AppName = d.Name
-	}
 	f := &FailPoint{t: t, database: d}
-	d.server.failCommand.acquire(f)
+	if earlier := d.server.failPoint.Load(); earlier == nil || earlier.database != d {
+		d.server.failing.Lock()
+	}
+	d.server.failPoint.Store(f)
 	t.Cleanup(f.Off)
-	f.before = f.configure(failure.mode(), bson.E{Key: "data", Value: failure.data()})
+	data := failureData{Failure: failure, AppName: d.Name, BlockConnection: failure.Block > 0, BlockTimeMS: failure.Block.Milliseconds()}
+	f.before = f.configure(failure.mode(), bson.E{Key: "data", Value: data})
 	return f
 }
 
@@ -67,20 +65,16 @@ func (f Failure) mode() bson.E {
 
 type failureData struct {
 	Failure         `bson:",inline"`
-	BlockConnection bool  `bson:"blockConnection,omitempty"`
-	BlockTimeMS     int64 `bson:"blockTimeMS,omitempty"`
-}
-
-func (f Failure) data() failureData {
-	return failureData{Failure: f, BlockConnection: f.Block > 0, BlockTimeMS: f.Block.Milliseconds()}
+	AppName         string `bson:"appName"`
+	BlockConnection bool   `bson:"blockConnection,omitempty"`
+	BlockTimeMS     int64  `bson:"blockTimeMS,omitempty"`
 }
 
 // Off ends the failure. It does nothing if the failure has ended or been replaced.
 func (f *FailPoint) Off() {
 	f.t.Helper()
-	lock := f.database.server.failCommand
-	if lock.ownedBy(f) {
-		defer lock.release()
+	if s := f.database.server; s.failPoint.CompareAndSwap(f, nil) {
+		defer s.failing.Unlock()
 		f.configure(bson.E{Key: "mode", Value: "off"})
 	}
 }
@@ -107,8 +101,7 @@ func (f *FailPoint) configure(fields ...bson.E) int64 {
 // sum runs a command on each server that clients reach, and adds up one field of the replies.
 func (f *FailPoint) sum(command bson.D, field ...string) (total int64) {
 	f.t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(f.t)
 	for _, node := range f.database.Cluster.Endpoints() {
 		if node.Running() {
 			reply, err := node.Command(ctx, command)
@@ -117,36 +110,4 @@ func (f *FailPoint) sum(command bson.D, field ...string) (total int64) {
 		}
 	}
 	return total
-}
-
-// failCommandLock gives a server's one failCommand setting to one database at a time.
-type failCommandLock struct {
-	changed *sync.Cond
-	owner   *FailPoint
-}
-
-func newFailCommandLock() *failCommandLock {
-	return &failCommandLock{changed: sync.NewCond(new(sync.Mutex))}
-}
-
-func (l *failCommandLock) acquire(f *FailPoint) {
-	l.changed.L.Lock()
-	defer l.changed.L.Unlock()
-	for l.owner != nil && l.owner.database != f.database {
-		l.changed.Wait()
-	}
-	l.owner = f
-}
-
-func (l *failCommandLock) ownedBy(f *FailPoint) bool {
-	l.changed.L.Lock()
-	defer l.changed.L.Unlock()
-	return l.owner == f
-}
-
-func (l *failCommandLock) release() {
-	l.changed.L.Lock()
-	defer l.changed.L.Unlock()
-	l.owner = nil
-	l.changed.Broadcast()
 }

@@ -57,9 +57,7 @@ func RealKafka(t testing.TB, partitions int) *Topic {
 	k := connect(t, strings.Split(brokers, ","), nil).NewTopic(t, partitions)
 	// A new broker sets up its coordinator only when it is first asked for.
 	Eventually(t, requestTimeout, "Kafka's group coordinator", func() bool {
-		ctx, cancel := requestContext()
-		defer cancel()
-		_, err := k.Admin.FetchOffsets(ctx, k.Group)
+		_, err := k.Admin.FetchOffsets(requestContext(t), k.Group)
 		return !kerr.IsRetriable(err)
 	})
 	return k
@@ -122,15 +120,13 @@ func (k *Topic) NewTopic(t testing.TB, partitions int) *Topic {
 // CreateTopic creates a topic of a given name, and waits until its partitions answer.
 func (k *Topic) CreateTopic(t testing.TB, name string, partitions int) {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	configs := map[string]*string{"max.message.bytes": new(strconv.Itoa(maxMessageBytes))}
 	_, err := k.Admin.CreateTopic(ctx, int32(partitions), -1, configs, name)
 	must(t, "create topic "+name, err)
 	if k.Cluster == nil {
 		t.Cleanup(func() {
-			ctx, cancel := requestContext()
-			defer cancel()
+			ctx := requestContext(t)
 			_, _ = k.Admin.DeleteTopic(ctx, name) // The test may have deleted it.
 		})
 	}
@@ -144,8 +140,7 @@ func (k *Topic) CreateTopic(t testing.TB, name string, partitions int) {
 // their offsets. A record without a topic goes to this one.
 func (k *Topic) Produce(t testing.TB, records ...*kgo.Record) {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	for _, record := range records {
 		if record.Topic == "" {
 			record.Topic = k.Name
@@ -168,8 +163,7 @@ func (k *Topic) ProduceValues(t testing.TB, partition int32, values ...[]byte) {
 // until it has at least so many.
 func (k *Topic) Consume(t testing.TB, count int) []*kgo.Record {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	client := k.NewClient(t, kgo.ConsumeTopics(k.Name), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	defer client.Close()
 	var records []*kgo.Record
@@ -186,9 +180,7 @@ func (k *Topic) Consume(t testing.TB, count int) []*kgo.Record {
 // EndOffsets is the offset that each partition's next record will get.
 func (k *Topic) EndOffsets(t testing.TB) map[int32]int64 {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
-	listed, err := k.Admin.ListEndOffsets(ctx, k.Name)
+	listed, err := k.Admin.ListEndOffsets(requestContext(t), k.Name)
 	must(t, "list end offsets", errors.Join(err, listed.Error()))
 	offsets := map[int32]int64{}
 	listed.Each(func(o kadm.ListedOffset) { offsets[o.Partition] = o.Offset })
@@ -198,10 +190,8 @@ func (k *Topic) EndOffsets(t testing.TB) map[int32]int64 {
 // GroupOffsets is what the group has committed, for the partitions where it has.
 func (k *Topic) GroupOffsets(t testing.TB) map[int32]int64 {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
 	offsets := map[int32]int64{}
-	fetched, err := k.Admin.FetchOffsets(ctx, k.Group)
+	fetched, err := k.Admin.FetchOffsets(requestContext(t), k.Group)
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return offsets
 	}
@@ -217,8 +207,7 @@ func (k *Topic) GroupOffsets(t testing.TB) map[int32]int64 {
 // CommitOffsets moves the offsets of a group without members, as an operator's tool would.
 func (k *Topic) CommitOffsets(t testing.TB, offsets map[int32]int64) {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	var request kadm.Offsets
 	for partition, offset := range offsets {
 		request.AddOffset(k.Name, partition, offset, -1)
@@ -245,9 +234,7 @@ func (k *Topic) WaitForCommit(t testing.TB, timeout time.Duration) {
 func (k *Topic) WaitForMembers(t testing.TB, timeout time.Duration, count int) {
 	t.Helper()
 	Eventually(t, timeout, fmt.Sprintf("a stable group of %d", count), func() bool {
-		ctx, cancel := requestContext()
-		defer cancel()
-		groups, err := k.Admin.DescribeGroups(ctx, k.Group)
+		groups, err := k.Admin.DescribeGroups(requestContext(t), k.Group)
 		group := groups[k.Group]
 		if err != nil || (group.Err != nil && !errors.Is(group.Err, kerr.GroupIDNotFound)) {
 			return false

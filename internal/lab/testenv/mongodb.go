@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,9 +44,11 @@ type Database struct {
 
 // server is a cluster with the state that its databases share.
 type server struct {
-	cluster     *mongod.Cluster
-	client      *mongo.Client
-	failCommand *failCommandLock
+	cluster *mongod.Cluster
+	client  *mongo.Client
+	// failing is locked while failPoint, the one that a server has room for, is set.
+	failing   sync.Mutex
+	failPoint atomic.Pointer[FailPoint]
 }
 
 var sharedServer = sync.OnceValues(func() (*server, error) {
@@ -128,10 +131,8 @@ func Dedicated(t testing.TB, opts mongod.Options) *Database {
 	})
 	d := s.newDatabase(t)
 	if opts.Auth {
-		ctx, cancel := requestContext()
-		defer cancel()
 		d.User, d.Password = "processor", rand.Text()
-		uri, err := s.cluster.CreateUser(ctx, d.Name, d.User, d.Password)
+		uri, err := s.cluster.CreateUser(requestContext(t), d.Name, d.User, d.Password)
 		must(t, "add a readWrite user", err)
 		d.URI = withAppName(t, uri, d.Name)
 	}
@@ -190,7 +191,7 @@ func startServer(opts mongod.Options) (*server, error) {
 	if err != nil {
 		return nil, errors.Join(err, cluster.Stop())
 	}
-	return &server{cluster: cluster, client: client, failCommand: newFailCommandLock()}, nil
+	return &server{cluster: cluster, client: client}, nil
 }
 
 func (s *server) stop() error {

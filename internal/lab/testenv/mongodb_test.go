@@ -133,8 +133,7 @@ func TestAStandaloneKeepsItsDataAcrossARestart(t *testing.T) {
 func TestThreeNodesReplaceAKilledPrimary(t *testing.T) {
 	t.Parallel()
 	d := ThreeNodes(t)
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	c := things(t, d.URI, d.Name)
 	insertInTransaction(t, c)
 	old, err := d.Cluster.Primary(ctx)

@@ -19,8 +19,7 @@ func SmallOplog(t testing.TB) *Database {
 // LoseOplog writes to another database until the oplog holds nothing that it holds now.
 func (d *Database) LoseOplog(t testing.TB) {
 	t.Helper()
-	ctx, cancel := requestContext()
-	defer cancel()
+	ctx := requestContext(t)
 	end := func(direction int) bson.Timestamp {
 		var entry struct {
 			At bson.Timestamp `bson:"ts"`

@@ -29,8 +29,8 @@ type Command struct {
 // Process is a program that a test has started. When the test ends it is
 // killed; its output is logged if the test failed, and a data race in it fails the test.
 type Process struct {
+	*child.Process
 	t                    testing.TB
-	child                *child.Process
 	stdout, stderr, both syncBuffer
 }
 
@@ -55,7 +55,7 @@ func (c Command) Start(t testing.TB) *Process {
 	cmd.WaitDelay = 5 * time.Second // in case a grandchild keeps the output open
 
 	var err error
-	p.child, err = child.Start(cmd)
+	p.Process, err = child.Start(cmd)
 	must(t, "start "+c.Path, err)
 	t.Cleanup(func() {
 		p.Kill()
@@ -69,12 +69,6 @@ func (c Command) Start(t testing.TB) *Process {
 	return p
 }
 
-// PID is the process's id.
-func (p *Process) PID() int { return p.child.PID() }
-
-// Running reports whether the process has yet to end.
-func (p *Process) Running() bool { return p.child.Running() }
-
 // Stdout is the standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
@@ -87,22 +81,19 @@ func (p *Process) Output() string { return p.both.String() }
 // Signal sends a signal without waiting for its effect.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
-	must(p.t, "send "+signal.String(), p.child.Signal(signal))
+	must(p.t, "send "+signal.String(), p.Process.Signal(signal))
 }
-
-// Kill is kill -9, and waits until the process is gone.
-func (p *Process) Kill() { p.child.Kill() }
 
 // Wait returns the exit code, or -1 if a signal ended the process.
 // It ends the test if the process outlasts the timeout.
 func (p *Process) Wait(timeout time.Duration) int {
 	p.t.Helper()
 	select {
-	case <-p.child.Done():
+	case <-p.Done():
 	case <-time.After(timeout):
 		p.t.Fatalf("process %d still runs after %v", p.PID(), timeout)
 	}
-	return p.child.State().ExitCode()
+	return p.State().ExitCode()
 }
 
 // WaitForOutput waits until either stream holds the text, and ends the test if
@@ -114,7 +105,7 @@ func (p *Process) WaitForOutput(timeout time.Duration, text string) {
 		running := p.Running()
 		found := strings.Contains(p.Output(), text)
 		if !found && !running {
-			p.t.Fatalf("process %d ended (%v) without printing %q", p.PID(), p.child.State(), text)
+			p.t.Fatalf("process %d ended (%v) without printing %q", p.PID(), p.State(), text)
 		}
 		return found
 	})

@@ -40,8 +40,10 @@ func must(t testing.TB, step string, err error) {
 }
 
 // requestContext does not derive from the test's, which ends before cleanups run.
-func requestContext() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), requestTimeout)
+func requestContext(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 func uniqueName(prefix string) string {

@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
 )
 
@@ -26,11 +27,7 @@ func Load(ctx context.Context, from *mongo.Database) (Database, error) {
 		if strings.HasPrefix(name, "__processor_") {
 			continue
 		}
-		var documents []bson.Raw
-		cursor, err := from.Collection(name).Find(ctx, bson.D{})
-		if err == nil {
-			err = cursor.All(ctx, &documents)
-		}
+		documents, err := sink.All[bson.Raw](ctx, from.Collection(name), bson.D{})
 		if err != nil {
 			return nil, err
 		}

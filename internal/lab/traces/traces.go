@@ -97,27 +97,17 @@ func lineID(record bson.Raw) string {
 	return rawdoc.Text(record.Lookup("value", "owner")) + lineSeparator + rawdoc.Text(record.Lookup("_id"))
 }
 
-// Names lists the traces in alphabetical order.
-func Names() []string {
+// All returns every trace, in alphabetical order.
+func All() (all []Trace) {
 	files, err := recordings.ReadDir(directory)
 	must(err)
-	var names []string
 	for _, file := range files {
-		names = append(names, strings.TrimSuffix(file.Name(), extension))
-	}
-	return names
-}
-
-// All returns every trace, in the order of Names.
-func All() []Trace {
-	var all []Trace
-	for _, name := range Names() {
-		all = append(all, Named(name))
+		all = append(all, Named(strings.TrimSuffix(file.Name(), extension)))
 	}
 	return all
 }
 
-// Named returns one trace. It panics on a name that Names does not list.
+// Named returns one trace. It panics on a name that has no recording.
 func Named(name string) Trace {
 	file, err := recordings.ReadFile(directory + "/" + name + extension)
 	must(err)
@@ -152,8 +142,7 @@ func withField(doc bson.Raw, path string, value bson.RawValue) bson.Raw {
 	if nested {
 		value = bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: withField(rawdoc.Get(doc, name).Value, rest, value)}
 	}
-	open := bytes.Clone(doc[:len(doc)-1])
-	return rawdoc.LastWins(rawdoc.Close(rawdoc.Append(open, name, value)))
+	return rawdoc.With(doc, name, value)
 }
 
 // must panics, since the recordings are part of the program.

@@ -6,25 +6,19 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"mongo-processor/internal/terminal"
 )
 
-// LevelTrace is Backbeat's level below debug.
-const LevelTrace = slog.LevelDebug - 4
-
-// New returns a logger that writes to w the lines at or above level: trace,
-// debug, info, warn or error, in any letter case, or the String of a slog.Level.
-// Anything else means info. No attribute may be named "msg", or be a time named
-// "time": slog does not tell those from its own.
-func New(w io.Writer, level string) *slog.Logger {
+// New returns a logger that writes to w the lines at or above level. No attribute may
+// be named "msg", or be a time named "time": slog does not tell those from its own.
+func New(w io.Writer, level slog.Level) *slog.Logger {
 	if terminal.IsTerminal(w) {
-		return slog.New(newTextHandler(w, parseLevel(level)))
+		return slog.New(newTextHandler(w, level))
 	}
 	hostname, _ := os.Hostname() // A log is worth having without it.
-	handler := slog.NewJSONHandler(escapingWriter{w}, &slog.HandlerOptions{Level: parseLevel(level), ReplaceAttr: zenkoField})
+	handler := slog.NewJSONHandler(escapingWriter{w}, &slog.HandlerOptions{Level: level, ReplaceAttr: zenkoField})
 	return slog.New(handler).With(
 		"name", ownField(slog.StringValue("mongo-processor")),
 		"hostname", ownField(slog.StringValue(hostname)),
@@ -78,17 +72,6 @@ func (e escapingWriter) Write(line []byte) (int, error) {
 		return 0, err
 	}
 	return len(line), nil
-}
-
-func parseLevel(name string) slog.Level {
-	if strings.EqualFold(name, "trace") {
-		return LevelTrace
-	}
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(name)); err != nil {
-		return slog.LevelInfo
-	}
-	return level
 }
 
 func levelName(level slog.Level) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mongo-processor/config"
 	"mongo-processor/internal/terminal"
 )
 
@@ -33,7 +34,7 @@ func TestALineHasZenkosFieldsAndNoAttributeShadowsThem(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		New(&out, "info").With("name", "a", "time", "b", "took", 1500*time.Millisecond).
+		New(&out, slog.LevelInfo).With("name", "a", "time", "b", "took", 1500*time.Millisecond).
 			With(slog.Group("", "level", "d", "message", "e")).
 			Warn("hello", "pid", "f", "hostname", "g")
 		want := map[string]any{
@@ -49,14 +50,13 @@ func TestALineHasZenkosFieldsAndNoAttributeShadowsThem(t *testing.T) {
 }
 
 func TestTheLevelSelectsLines(t *testing.T) {
-	for level, want := range map[string]string{
-		"TRACE": "trace debug info warn error", "debug": "debug info warn error",
-		"": "info warn error", "warn": "warn error", "error": "error",
-		LevelTrace.String(): "trace debug info warn error",
+	for level, want := range map[slog.Level]string{
+		config.LevelTrace: "trace debug info warn error", slog.LevelDebug: "debug info warn error",
+		slog.LevelInfo: "info warn error", slog.LevelWarn: "warn error", slog.LevelError: "error",
 	} {
 		var out strings.Builder
 		log := New(&out, level)
-		for l := LevelTrace; l <= slog.LevelError; l += 4 {
+		for l := config.LevelTrace; l <= slog.LevelError; l += 4 {
 			log.Log(t.Context(), l, "hello")
 		}
 		var got []string
@@ -71,7 +71,7 @@ func TestTheLevelSelectsLines(t *testing.T) {
 
 func TestControlCharactersStayTextInJSON(t *testing.T) {
 	var out strings.Builder
-	New(&out, "info").Info(hostile, hostile, errors.New(hostile))
+	New(&out, slog.LevelInfo).Info(hostile, hostile, errors.New(hostile))
 	line := strings.TrimSuffix(out.String(), "\n")
 	if strings.ContainsFunc(line, terminal.Hidden) {
 		t.Errorf("%q holds a hidden rune", line)

@@ -1,24 +1,18 @@
 package metrics
 
 import (
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
-
-const capturePrefix = prefix + "capture_"
 
 // Stall is the reason, beside Outage, that Capture.Retry takes.
 const Stall = "stall"
 
 // Capture holds the metrics of the capture command. It is safe for concurrent use.
 type Capture struct {
-	registry *prometheus.Registry
+	registry
 
 	entries, retries    *prometheus.CounterVec
 	commitSeconds       prometheus.Histogram
@@ -31,52 +25,28 @@ type Capture struct {
 	at, oldest time.Time
 }
 
-// NewCapture returns metrics on a registry of their own, with those of the Go runtime and the process.
+// NewCapture returns metrics on a registry of their own.
 func NewCapture() *Capture {
-	registry := prometheus.NewRegistry()
-	factory := promauto.With(registry)
-	gauge := func(name, help string) prometheus.Gauge {
-		return factory.NewGauge(prometheus.GaugeOpts{Name: capturePrefix + name, Help: help})
-	}
-	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
-		vector := factory.NewCounterVec(prometheus.CounterOpts{Name: capturePrefix + name, Help: help}, []string{label})
-		for _, value := range values {
-			vector.WithLabelValues(value)
-		}
-		return vector
-	}
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	r := newRegistry(prefix + "capture_")
 	return &Capture{
-		registry: registry,
-		entries:  counter("entries_total", "Entries committed to Kafka, by type.", "type", "put", "del", "putBucket", "delBucket", "unsent"),
-		retries:  counter("retries_total", "Fresh starts from the committed position, by reason.", "reason", Outage, Stall),
-		commitSeconds: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: capturePrefix + "commit_duration_seconds", Help: "Time taken by each Kafka transaction.",
-			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
-		}),
-		position:    gauge("position_timestamp_seconds", "Production's time at the committed position; 0 before the first commit."),
-		upTo:        gauge("up_to_timestamp_seconds", "Production's time up to which every change is committed; 0 until the first copy is."),
-		copied:      gauge("copied_documents", "Documents that the first copy has read."),
-		bucketsLeft: gauge("uncopied_buckets", "Buckets that the first copy has yet to finish."),
-		oplogLeft: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: capturePrefix + "oplog_left_seconds", Help: "How far the source's oplog reaches back past the position, where it may be read.",
+		registry: r,
+		entries:  r.counters("entries_total", "Entries committed to Kafka, by type.", "type", "put", "del", "putBucket", "delBucket", "unsent"),
+		retries:  r.counters("retries_total", "Fresh starts from the committed position, by reason.", "reason", Outage, Stall),
+		commitSeconds: r.histogram("commit_duration_seconds", "Time taken by each Kafka transaction.",
+			[]float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}),
+		position:    r.gauge("position_timestamp_seconds", "Production's time at the committed position; 0 before the first commit."),
+		upTo:        r.gauge("up_to_timestamp_seconds", "Production's time up to which every change is committed; 0 until the first copy is."),
+		copied:      r.gauge("copied_documents", "Documents that the first copy has read."),
+		bucketsLeft: r.gauge("uncopied_buckets", "Buckets that the first copy has yet to finish."),
+		oplogLeft: r.factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: r.prefix + "oplog_left_seconds", Help: "How far the source's oplog reaches back past the position, where it may be read.",
 		}, nil),
 	}
 }
 
-// Handler serves the metrics in Prometheus's formats.
-func (c *Capture) Handler() http.Handler {
-	return promhttp.HandlerFor(c.registry, promhttp.HandlerOpts{})
-}
-
 // ReadyWhen exports the answer of the readiness probe. It is called once.
 func (c *Capture) ReadyWhen(ready func() bool) {
-	promauto.With(c.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: capturePrefix + "ready", Help: "1 while the committed position is moving."}, func() float64 {
-		if ready() {
-			return 1
-		}
-		return 0
-	})
+	c.gaugeFunc("ready", "1 while the committed position is moving.", func() float64 { return flag(ready()) })
 }
 
 // Sent counts committed entries of one type.

@@ -14,7 +14,7 @@ func TestTheManualListsEveryMetricOfCapture(t *testing.T) {
 	c.ReadyWhen(func() bool { return true })
 	c.OplogReachesBackTo(time.Unix(100, 0))
 	c.Committed(time.Unix(160, 0), time.Time{}, time.Millisecond)
-	families, err := c.registry.Gather()
+	families, err := c.all.Gather()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,10 +28,10 @@ func TestTheManualListsEveryMetricOfCapture(t *testing.T) {
 	}
 	exported := map[string]string{}
 	for _, family := range families {
-		if strings.HasPrefix(family.GetName(), capturePrefix) {
+		if strings.HasPrefix(family.GetName(), c.prefix) {
 			exported[family.GetName()] = strings.ToLower(family.GetType().String())
 		}
-		want, checked := map[string]float64{"oplog_left_seconds": 60, "up_to_timestamp_seconds": 0}[strings.TrimPrefix(family.GetName(), capturePrefix)]
+		want, checked := map[string]float64{"oplog_left_seconds": 60, "up_to_timestamp_seconds": 0}[strings.TrimPrefix(family.GetName(), c.prefix)]
 		if got := family.GetMetric()[0].GetGauge().GetValue(); checked && got != want {
 			t.Errorf("%s is %v, want %v", family.GetName(), got, want)
 		}

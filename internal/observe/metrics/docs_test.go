@@ -23,7 +23,7 @@ func TestTheManualListsEveryMetricWithItsTypeAndLabels(t *testing.T) {
 	}
 	slices.Sort(documented)
 
-	families, err := New().registry.Gather()
+	families, err := New(func() Lag { return Lag{} }, func() int { return 0 }).all.Gather()
 	if err != nil {
 		t.Fatal(err)
 	}

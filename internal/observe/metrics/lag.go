@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"sync/atomic"
-
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -18,34 +16,19 @@ type Lag struct {
 	RetentionUsed float64
 }
 
-// ObserveLag has measure called once at every scrape, so that the lag keeps
-// growing while the worker is stuck. It must be safe for concurrent use, and must
-// not wait for Kafka, MongoDB or a batch. Until it is given, the lag is 0.
-func (m *Metrics) ObserveLag(measure func() Lag) { m.lag.measure.Store(&measure) }
-
 var (
 	lagSeconds    = prometheus.NewDesc(prefix+"lag_seconds", "Age of the oldest entry not yet applied; 0 when caught up.", nil, nil)
 	lagEntries    = prometheus.NewDesc(prefix+"lag_entries", "Entries not yet applied.", nil, nil)
 	retentionUsed = prometheus.NewDesc(prefix+"retention_used_ratio", "Share of the topic's retention time that the oldest unapplied entry has lived.", nil, nil)
 )
 
-type lagCollector struct {
-	measure atomic.Pointer[func() Lag]
-}
-
-func (c *lagCollector) Describe(descs chan<- *prometheus.Desc) {
-	descs <- lagSeconds
-	descs <- lagEntries
-	descs <- retentionUsed
-}
-
-func (c *lagCollector) Collect(metrics chan<- prometheus.Metric) {
-	var lag Lag
-	if measure := c.measure.Load(); measure != nil {
-		lag = (*measure)()
+// lagCollector measures once for all three metrics.
+func lagCollector(measure func() Lag) prometheus.CollectorFunc {
+	return func(metrics chan<- prometheus.Metric) {
+		lag := measure()
+		// A producer whose clock is ahead of ours would make an age negative.
+		metrics <- prometheus.MustNewConstMetric(lagSeconds, prometheus.GaugeValue, max(lag.Seconds, 0))
+		metrics <- prometheus.MustNewConstMetric(lagEntries, prometheus.GaugeValue, float64(max(lag.Entries, 0)))
+		metrics <- prometheus.MustNewConstMetric(retentionUsed, prometheus.GaugeValue, min(max(lag.RetentionUsed, 0), 1))
 	}
-	// A producer whose clock is ahead of ours would make an age negative.
-	metrics <- prometheus.MustNewConstMetric(lagSeconds, prometheus.GaugeValue, max(lag.Seconds, 0))
-	metrics <- prometheus.MustNewConstMetric(lagEntries, prometheus.GaugeValue, float64(max(lag.Entries, 0)))
-	metrics <- prometheus.MustNewConstMetric(retentionUsed, prometheus.GaugeValue, min(max(lag.RetentionUsed, 0), 1))
 }

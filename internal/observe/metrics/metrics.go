@@ -4,14 +4,10 @@
 package metrics
 
 import (
-	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 const prefix = "mongo_processor_"
@@ -35,85 +31,61 @@ const (
 // Metrics is safe for concurrent use. Every series exists from the start, so
 // that rate() sees its first increase.
 type Metrics struct {
-	registry *prometheus.Registry
+	registry
 	backbeat backbeatMetrics
-	lag      lagCollector
-	recovery recoveryMetrics
-	removals removalMetrics
 
-	entries         *prometheus.CounterVec
-	entriesOf       map[string]prometheus.Counter // spares Processed the hashing of a label
-	retries         *prometheus.CounterVec
-	batchEntries    prometheus.Histogram
-	batchSeconds    prometheus.Histogram
-	parked, waiting prometheus.Gauge
-	outbox          prometheus.Gauge
-	partitions      prometheus.Gauge
-	paused, ready   prometheus.Gauge
-	lastAppliedMs   atomic.Int64
-	breakerErrors   atomic.Pointer[func() int]
+	entries          *prometheus.CounterVec
+	entriesOf        map[string]prometheus.Counter // spares Processed the hashing of a label
+	retries          *prometheus.CounterVec
+	removals         *prometheus.CounterVec
+	batchEntries     prometheus.Histogram
+	batchSeconds     prometheus.Histogram
+	parked, waiting  prometheus.Gauge
+	outbox           prometheus.Gauge
+	partitions       prometheus.Gauge
+	paused, ready    prometheus.Gauge
+	recoveryPoint    prometheus.Gauge
+	recoveryExpected prometheus.Gauge
+	lastAppliedMs    atomic.Int64
 }
 
-// New returns metrics on a registry of their own, with those of the Go runtime
-// and the process.
-func New() *Metrics {
-	registry := prometheus.NewRegistry()
-	factory := promauto.With(registry)
-	gauge := func(name, help string) prometheus.Gauge {
-		return factory.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help})
-	}
+// New returns metrics on a registry of their own. Both functions are called once at
+// every scrape, so that the lag keeps growing while the worker is stuck. They must be
+// safe for concurrent use, and must not wait for Kafka, MongoDB or a batch.
+func New(measureLag func() Lag, countBreakerErrors func() int) *Metrics {
+	r := newRegistry(prefix)
 	m := &Metrics{
-		registry: registry,
-		backbeat: newBackbeatMetrics(factory),
-		recovery: newRecoveryMetrics(gauge),
-		removals: newRemovalMetrics(factory),
-		entries: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "entries_total", Help: "Entries processed, by outcome.",
-		}, []string{"outcome"}),
+		registry:  r,
+		backbeat:  newBackbeatMetrics(r.factory),
+		entries:   r.counters("entries_total", "Entries processed, by outcome.", "outcome"),
 		entriesOf: map[string]prometheus.Counter{},
-		retries: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "retries_total", Help: "Batches tried again, by reason.",
-		}, []string{"reason"}),
-		batchEntries: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "batch_entries", Help: "Entries in each committed batch.",
-			Buckets: []float64{1, 10, 50, 100, 250, 500, 1000, 2500, 5000, 10000},
-		}),
-		batchSeconds: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "batch_duration_seconds", Help: "Time taken to apply each batch.",
-			Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
-		}),
-		parked:     gauge("parked_entries", "Entries that are parked until an operator acts."),
-		waiting:    gauge("waiting_entries", "Entries that wait for their bucket."),
-		outbox:     gauge("outbox_records", "Feedback records not yet delivered."),
-		partitions: gauge("owned_partitions", "Partitions that this worker owns."),
-		paused:     gauge("paused", "1 while an operator's hold stops consumption."),
-		ready:      gauge("ready", "1 while Kafka and MongoDB are reachable and the group is joined."),
+		retries:   r.counters("retries_total", "Batches tried again, by reason.", "reason", Conflict, Outage),
+		removals: r.counters("removals_total", "Deletes, new delete markers, and documents that went with their bucket.",
+			"kind", "delete", "delete_marker", "with_bucket"),
+		batchEntries: r.histogram("batch_entries", "Entries in each committed batch.",
+			[]float64{1, 10, 50, 100, 250, 500, 1000, 2500, 5000, 10000}),
+		batchSeconds: r.histogram("batch_duration_seconds", "Time taken to apply each batch.",
+			[]float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}),
+		parked:           r.gauge("parked_entries", "Entries that are parked until an operator acts."),
+		waiting:          r.gauge("waiting_entries", "Entries that wait for their bucket."),
+		outbox:           r.gauge("outbox_records", "Feedback records not yet delivered."),
+		partitions:       r.gauge("owned_partitions", "Partitions that this worker owns."),
+		paused:           r.gauge("paused", "1 while an operator's hold stops consumption."),
+		ready:            r.gauge("ready", "1 while Kafka and MongoDB are reachable and the group is joined."),
+		recoveryPoint:    r.gauge("recovery_point_timestamp_seconds", "Production's time up to which every change is applied, parked or waiting; 0 if there is none."),
+		recoveryExpected: r.gauge("recovery_point_expected", "1 from the topic's first heartbeat until a failover."),
 	}
 	for _, outcome := range []string{Written, Deleted, Duplicate, Ignored, Skipped, Parked} {
 		m.entriesOf[outcome] = m.entries.WithLabelValues(outcome)
 	}
-	m.retries.WithLabelValues(Conflict)
-	m.retries.WithLabelValues(Outage)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: prefix + "last_applied_timestamp_seconds",
-		Help: "Kafka timestamp of the newest entry that this worker has applied; 0 before the first.",
-	}, func() float64 { return float64(m.lastAppliedMs.Load()) / 1000 })
-	factory.NewCounterFunc(prometheus.CounterOpts{
+	r.gaugeFunc("last_applied_timestamp_seconds", "Kafka timestamp of the newest entry that this worker has applied; 0 before the first.",
+		func() float64 { return float64(m.lastAppliedMs.Load()) / 1000 })
+	r.factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "s3_circuit_breaker_errors_count",
 		Help: "Rises every 10 s while the circuit breaker cannot query Prometheus.",
-	}, func() float64 {
-		if count := m.breakerErrors.Load(); count != nil {
-			return float64((*count)())
-		}
-		return 0
-	})
-	registry.MustRegister(&m.lag, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	}, func() float64 { return float64(countBreakerErrors()) })
+	r.all.MustRegister(lagCollector(measureLag))
 	return m
-}
-
-// Handler serves the metrics in Prometheus's formats.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
 // Pulled counts n records read from Kafka.
@@ -146,9 +118,6 @@ func (m *Metrics) ConsumeError() { m.backbeat.consumeErrors.Inc() }
 
 // BreakerState sets the circuit breaker's state: 0 nominal, 1 stabilizing, 2 tripped.
 func (m *Metrics) BreakerState(state int) { m.backbeat.breaker.Set(float64(state)) }
-
-// ObserveBreakerErrors sets what is asked, at each scrape, for the breaker's count of errors.
-func (m *Metrics) ObserveBreakerErrors(count func() int) { m.breakerErrors.Store(&count) }
 
 // Batch records one committed batch.
 func (m *Metrics) Batch(entries int, took time.Duration) {
@@ -189,9 +158,22 @@ func (m *Metrics) SetLastApplied(timestamp time.Time) {
 	}
 }
 
-func flag(on bool) float64 {
-	if on {
-		return 1
-	}
-	return 0
+// SetRecoveryPoint takes the zero time if there is none.
+func (m *Metrics) SetRecoveryPoint(point time.Time, expected bool) {
+	m.recoveryPoint.Set(float64(max(0, point.Unix())))
+	m.recoveryExpected.Set(flag(expected))
+}
+
+// Removals counts what takes objects from clients' sight.
+type Removals struct {
+	// Deletes counts entries that deleted an object, a version or a bucket, and
+	// WithBucket the documents that such a bucket still held.
+	Deletes, DeleteMarkers, WithBucket int64
+}
+
+// Removed counts those of a committed batch.
+func (m *Metrics) Removed(r Removals) {
+	m.removals.WithLabelValues("delete").Add(float64(r.Deletes))
+	m.removals.WithLabelValues("delete_marker").Add(float64(r.DeleteMarkers))
+	m.removals.WithLabelValues("with_bucket").Add(float64(r.WithBucket))
 }

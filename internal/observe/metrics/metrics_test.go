@@ -10,6 +10,9 @@ import (
 	"mongo-processor/internal/observe/metrics"
 )
 
+func noLag() metrics.Lag { return metrics.Lag{} }
+func noErrors() int      { return 0 }
+
 func scrape(t *testing.T, m *metrics.Metrics) string {
 	t.Helper()
 	response := httptest.NewRecorder()
@@ -37,17 +40,16 @@ func TestBackbeatsSeriesExistFromTheStart(t *testing.T) {
 	for le := range strings.FieldsSeq("0.005 0.01 0.025 0.05 0.1 0.25 0.5 0.75 1 5 10 +Inf") {
 		series = append(series, `s3_ingestion_mongo_processed_elapsed_seconds_bucket{status="success",le="`+le+`"} 0`)
 	}
-	wantSeries(t, metrics.New(), series...)
+	wantSeries(t, metrics.New(noLag, noErrors), series...)
 }
 
 func TestEachMethodMovesItsSeries(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(noLag, func() int { return 3 })
 	m.Pulled(3)
 	m.Processed(metrics.Written, time.Second)
 	m.Processed(metrics.Duplicate, time.Second)
 	m.Processed(metrics.Parked, 4*time.Second)
 	m.Waiting()
-	m.ObserveBreakerErrors(func() int { return 3 })
 	m.ConsumeError()
 	m.BreakerState(2)
 	m.Batch(3, 2*time.Second)
@@ -85,17 +87,17 @@ func TestEachMethodMovesItsSeries(t *testing.T) {
 }
 
 func TestLagIsMeasuredAtEachScrape(t *testing.T) {
-	m := metrics.New()
+	var lag metrics.Lag
+	m := metrics.New(func() metrics.Lag { return lag }, noErrors)
 	wantSeries(t, m, "mongo_processor_lag_seconds 0")
-	lag := metrics.Lag{Seconds: 12, Entries: 40, RetentionUsed: 0.25}
-	m.ObserveLag(func() metrics.Lag { return lag })
+	lag = metrics.Lag{Seconds: 12, Entries: 40, RetentionUsed: 0.25}
 	wantSeries(t, m, "mongo_processor_lag_seconds 12", "mongo_processor_lag_entries 40", "mongo_processor_retention_used_ratio 0.25")
 	lag = metrics.Lag{Seconds: -1, RetentionUsed: 3}
 	wantSeries(t, m, "mongo_processor_lag_seconds 0", "mongo_processor_retention_used_ratio 1")
 }
 
 func TestCountingAnEntryAllocatesNothing(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(noLag, noErrors)
 	if n := testing.AllocsPerRun(100, func() { m.Processed(metrics.Written, time.Millisecond) }); n > 0 {
 		t.Errorf("%v allocations an entry", n)
 	}

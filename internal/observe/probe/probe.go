@@ -2,7 +2,6 @@
 package probe
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,78 +20,40 @@ const (
 	unhealthy = `{"errorType":"ServiceUnavailable","errorMessage":"unhealthy"}`
 )
 
-// Checks answer the probes. They are called concurrently and must not block.
-// One that is nil always passes.
-type Checks struct {
-	// Live reports that a restart would not help.
-	Live func() bool
-	// Ready reports that both ends are reachable and the group is joined.
-	Ready func() bool
-}
-
-// Server is a running probe server.
-type Server struct {
-	http   *http.Server
-	addr   string
-	served chan struct{}
-	err    error // why serving ended; set before served is closed
-}
-
-// Listen binds addr, a host and port, and serves in the background until Close.
-func Listen(addr string, checks Checks, metrics http.Handler) (*Server, error) {
+// Listen binds addr, a host and port, and serves in the background until stop, which
+// also drops the open connections. ready is called concurrently and must not block.
+func Listen(addr string, ready func() bool, metrics http.Handler) (bound string, stop func(), _ error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
-		return nil, fmt.Errorf("start the probe server: %w", err)
+		return "", nil, fmt.Errorf("start the probe server: %w", err)
 	}
-	return serve(listener, checks, metrics), nil
+	return listener.Addr().String(), serve(listener, ready, metrics), nil
 }
 
-func serve(listener net.Listener, checks Checks, metrics http.Handler) *Server {
+func serve(listener net.Listener, ready func() bool, metrics http.Handler) (stop func()) {
 	routes := http.NewServeMux()
-	routes.Handle("GET /_/live", answer(checks.Live))
-	routes.Handle("GET /_/ready", answer(checks.Ready))
+	// Whatever a restart would mend ends the process, so one that answers is live.
+	routes.Handle("GET /_/live", answer(func() bool { return true }))
+	routes.Handle("GET /_/ready", answer(ready))
 	routes.Handle("GET /metrics", metrics)
 	routes.Handle("GET /_/monitoring/metrics", metrics)
 
-	s := &Server{
-		http: &http.Server{
-			Handler:           routes,
-			ReadHeaderTimeout: readTimeout,
-			ReadTimeout:       readTimeout,
-			WriteTimeout:      writeTimeout,
-			IdleTimeout:       idleTimeout,
-			MaxHeaderBytes:    maxHeaderBytes,
-		},
-		addr:   listener.Addr().String(),
-		served: make(chan struct{}),
+	server := &http.Server{
+		Handler:           routes,
+		ReadHeaderTimeout: readTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
 	}
-	go func() {
-		defer close(s.served)
-		s.err = s.http.Serve(listener)
-	}()
-	return s
-}
-
-// Addr returns the host and port that the server is bound to.
-func (s *Server) Addr() string { return s.addr }
-
-// Close frees the port and drops open connections.
-func (s *Server) Close() error {
-	err := s.http.Close()
-	<-s.served
-	if !errors.Is(s.err, http.ErrServerClosed) {
-		return fmt.Errorf("serve probes: %w", s.err)
-	}
-	if err != nil {
-		return fmt.Errorf("stop the probe server: %w", err)
-	}
-	return nil
+	go server.Serve(listener)            //nolint:errcheck // it outlasts passing faults, and ends with Close
+	return func() { _ = server.Close() } // the process is ending
 }
 
 func answer(check func() bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		body := "OK"
-		if check != nil && !check() {
+		if !check() {
 			body = unhealthy
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusServiceUnavailable)

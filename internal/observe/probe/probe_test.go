@@ -14,40 +14,34 @@ import (
 
 var someMetrics = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1") })
 
-func listen(t *testing.T, addr string, checks Checks) *Server {
+func listen(t *testing.T, ready func() bool) (addr string) {
 	t.Helper()
-	server, err := Listen(addr, checks, someMetrics)
+	addr, stop, err := Listen("127.0.0.1:0", ready, someMetrics)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		if err := server.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	return server
+	t.Cleanup(stop)
+	return addr
 }
 
 func TestRoutesAnswerAsBackbeatsDo(t *testing.T) {
-	var live, ready atomic.Bool
-	server := listen(t, "127.0.0.1:0", Checks{Live: live.Load, Ready: ready.Load})
+	var ready atomic.Bool
+	addr := listen(t, ready.Load)
 	const refused = `503 {"errorType":"ServiceUnavailable","errorMessage":"unhealthy"}`
 	for _, c := range []struct {
-		live, ready        bool
+		ready              bool
 		method, path, want string
 	}{
-		{true, false, "GET", "/_/live", "200 OK"},
-		{false, true, "GET", "/_/live", refused},
-		{false, true, "GET", "/_/ready", "200 OK"},
-		{true, false, "GET", "/_/ready", refused},
-		{false, false, "GET", "/metrics", "200 up 1"},
-		{false, false, "GET", "/_/monitoring/metrics", "200 up 1"},
-		{true, true, "GET", "/", "404 404 page not found\n"},
-		{true, true, "POST", "/_/live", "405 Method Not Allowed\n"},
+		{false, "GET", "/_/live", "200 OK"},
+		{true, "GET", "/_/ready", "200 OK"},
+		{false, "GET", "/_/ready", refused},
+		{false, "GET", "/metrics", "200 up 1"},
+		{false, "GET", "/_/monitoring/metrics", "200 up 1"},
+		{true, "GET", "/", "404 404 page not found\n"},
+		{true, "POST", "/_/live", "405 Method Not Allowed\n"},
 	} {
-		live.Store(c.live)
 		ready.Store(c.ready)
-		request, err := http.NewRequestWithContext(t.Context(), c.method, "http://"+server.Addr()+c.path, nil)
+		request, err := http.NewRequestWithContext(t.Context(), c.method, "http://"+addr+c.path, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -64,8 +58,8 @@ func TestRoutesAnswerAsBackbeatsDo(t *testing.T) {
 }
 
 func TestAPortInUseIsAnErrorThatNamesIt(t *testing.T) {
-	addr := listen(t, "127.0.0.1:0", Checks{}).Addr()
-	if _, err := Listen(addr, Checks{}, someMetrics); err == nil || !strings.Contains(err.Error(), addr) {
+	addr := listen(t, nil)
+	if _, _, err := Listen(addr, nil, someMetrics); err == nil || !strings.Contains(err.Error(), addr) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -86,15 +80,12 @@ func (l pipeListener) Accept() (net.Conn, error) {
 func TestASilentClientIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		listener := make(pipeListener)
-		server := serve(listener, Checks{}, someMetrics)
+		defer serve(listener, nil, someMetrics)()
 		client, accepted := net.Pipe()
 		listener <- accepted
 		start := time.Now()
 		if _, err := io.ReadAll(client); err != nil || time.Since(start) != readTimeout {
 			t.Errorf("dropped after %v, %v", time.Since(start), err)
-		}
-		if err := server.Close(); err != nil {
-			t.Error(err)
 		}
 	})
 }

@@ -11,24 +11,12 @@ import (
 
 	"mongo-processor/config"
 	"mongo-processor/internal/ops/job"
-	"mongo-processor/internal/store/batch"
 	"mongo-processor/internal/terminal"
 	"mongo-processor/processor"
 )
 
 // finishWithin is how long a batch may go on after an interrupt.
 const finishWithin = 5 * time.Second
-
-// To returns a function that writes bare steps to the sink.
-func To(writer *batch.Writer) func(context.Context, []processor.Step) ([]processor.Result, error) {
-	return func(ctx context.Context, steps []processor.Step) ([]processor.Result, error) {
-		items := make([]*batch.Item, len(steps))
-		for i, step := range steps {
-			items[i] = &batch.Item{Step: step}
-		}
-		return writer.ApplyAll(ctx, items)
-	}
-}
 
 // Job is one file to apply.
 type Job struct {

@@ -20,8 +20,6 @@ type Request struct {
 	// Path is - for standard input.
 	Path   string
 	DryRun bool
-	// TuneMemory, if set, hears the size of the batches before any is written.
-	TuneMemory func(config.Batch)
 }
 
 // Run is the apply command. It stores nothing for a line that is parked: the file is its record.
@@ -44,8 +42,8 @@ func Run(ctx context.Context, env job.Env, request Request) error {
 	if err != nil {
 		return err
 	}
-	if !request.DryRun && request.TuneMemory != nil {
-		request.TuneMemory(site.Config.Batch)
+	if !request.DryRun {
+		job.TuneMemory(site.Config.Batch)
 	}
 
 	out := printer{env: env, progress: terminal.NewProgress(env.Stderr), dryRun: request.DryRun}

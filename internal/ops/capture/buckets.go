@@ -44,15 +44,6 @@ func (b *bucket) entry(kind wire.Type) wire.Entry {
 	return wire.Entry{Type: kind, Bucket: b.name, Incarnation: b.Incarnation}
 }
 
-// withField returns a document with another value for one of its fields.
-func withField(document bson.Raw, name string, value bson.RawValue) bson.Raw {
-	edited := rawdoc.Open(len(document) + len(value.Value))
-	for field, old := range rawdoc.Fields(document) {
-		edited = rawdoc.Append(edited, field, old)
-	}
-	return rawdoc.LastWins(rawdoc.Close(rawdoc.Append(edited, name, value)))
-}
-
 // catalog holds the buckets, and changes them only in the stream's order. Its
 // methods return the entries that tell the sink of the change.
 type catalog struct {
@@ -121,7 +112,7 @@ func (c *catalog) putRecord(name string, record bson.Raw) (entries []wire.Entry)
 			c.needsCopy(b)
 		}
 	}
-	b.Envelope, c.changed[name] = withField(record, "value", rawdoc.Null), true
+	b.Envelope, c.changed[name] = rawdoc.With(record, "value", rawdoc.Null), true
 	if len(b.Envelope) > maxEnvelope {
 		b.Envelope = emptyEnvelope
 	}
@@ -190,7 +181,7 @@ func wholeRecord(b *bucket, e *event) bson.Raw {
 		if strings.Contains(string(name), ".") {
 			return nil
 		}
-		record = withField(record, string(name), value)
+		record = rawdoc.With(record, string(name), value)
 	}
 	return record
 }

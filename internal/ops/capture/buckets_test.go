@@ -23,7 +23,7 @@ func TestTheRecordedBucketsAreSentAsTheyWereInEachIncarnation(t *testing.T) {
 
 	var want []traces.Write
 	for _, w := range trace.Writes {
-		if w.Collection == sink.Metastore && w.Op != traces.Create && hasObjects(w.ID) {
+		if w.Collection == sink.Metastore && w.Op != traces.Create && HasObjects(w.ID) {
 			want = append(want, w)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/store/sink"
 )
 
@@ -31,12 +32,8 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
-// RequestError is a start that was asked for and cannot be had.
-type RequestError struct{ error }
-
-func badRequestf(format string, args ...any) error {
-	return stop{RequestError{fmt.Errorf(format, args...)}}
-}
+// badRequestf is for a start that was asked for and cannot be had.
+func badRequestf(format string, args ...any) error { return stop{job.Usagef(format, args...)} }
 
 var (
 	// ErrNotCaughtUp is how Run ends if it is stopped before UntilCaughtUp is met.

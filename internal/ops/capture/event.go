@@ -53,8 +53,8 @@ func (e *event) changesDocument() bool {
 	return e.operation == "insert" || e.operation == "replace" || e.operation == "update" || e.operation == "delete"
 }
 
-// hasObjects is false for Zenko's own collections and ours, and for the parts of open uploads.
-func hasObjects(collection string) bool {
+// HasObjects is false for Zenko's own collections and ours, and for the parts of open uploads.
+func HasObjects(collection string) bool {
 	return object.CheckBucketName(collection) == nil && collection != "users..bucket" && !strings.HasPrefix(collection, "mpuShadowBucket")
 }
 

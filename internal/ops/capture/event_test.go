@@ -2,6 +2,7 @@ package capture
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -124,7 +125,7 @@ func TestAPositionOnlyMovesForwardAndStaysSmall(t *testing.T) {
 
 func TestALongWayThroughTheOplogIsShown(t *testing.T) {
 	var log strings.Builder
-	r := newReport(logging.New(&log, "info"), metrics.NewCapture())
+	r := newReport(logging.New(&log, slog.LevelInfo), metrics.NewCapture())
 	r.target = 1000
 	for _, at := range []uint32{100, 999} {
 		r.loggedAt = time.Time{}

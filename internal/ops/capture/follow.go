@@ -154,7 +154,7 @@ func (f *follower) followBucket(e *event, again map[*bucket][]bson.RawValue) {
 		// It belongs to an incarnation that had gone when the position began.
 	case e.operation == "drop":
 		f.buckets.dropCollection(e.collection, e.at)
-	case e.operation == "rename" && hasObjects(e.renamedTo):
+	case e.operation == "rename" && HasObjects(e.renamedTo):
 		f.buckets.addStray(e.renamedTo)
 	case !e.changesDocument():
 	case b.hasRecord():
@@ -167,7 +167,7 @@ func (f *follower) followBucket(e *event, again map[*bucket][]bson.RawValue) {
 		case readAgain:
 			again[b] = append(again[b], e.id)
 		}
-	case hasObjects(e.collection):
+	case HasObjects(e.collection):
 		f.buckets.addStray(e.collection)
 	}
 }
@@ -180,7 +180,7 @@ func (f *follower) followRecord(ctx context.Context, e *event) (err error) {
 		}
 	}
 	name := rawdoc.Text(e.id)
-	if !e.changesDocument() || !hasObjects(name) || !e.at.After(f.position.BucketsAsOf) {
+	if !e.changesDocument() || !HasObjects(name) || !e.at.After(f.position.BucketsAsOf) {
 		return nil
 	}
 	if e.operation == "delete" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
@@ -171,7 +172,7 @@ func (c *running) logged() string {
 func (r *rig) start(o Options) *running {
 	ctx, stop := context.WithCancel(r.t.Context())
 	c := &running{t: r.t, stop: stop, done: make(chan struct{})}
-	o.Config, o.Log, o.Metrics = new(*r.config), logging.New(c, "info"), metrics.NewCapture()
+	o.Config, o.Log, o.Metrics = new(*r.config), logging.New(c, slog.LevelInfo), metrics.NewCapture()
 	c.Capture = New(o)
 	go func() {
 		defer close(c.done)

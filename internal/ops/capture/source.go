@@ -200,7 +200,7 @@ func (s *source) snapshot(ctx context.Context) (records []bson.Raw, at bson.Time
 	}
 	defer session.EndSession(ctx)
 	err = s.find(mongo.NewSessionContext(ctx, session), sink.Metastore, bson.D{}, options.Find().SetSort(byID), func(record bson.Raw) bool {
-		if hasObjects(rawdoc.Text(rawdoc.Get(record, "_id"))) {
+		if HasObjects(rawdoc.Text(rawdoc.Get(record, "_id"))) {
 			records = append(records, bytes.Clone(record))
 		}
 		return true

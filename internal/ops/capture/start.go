@@ -165,7 +165,7 @@ func (s *session) begin(ctx context.Context, f *follower, old *position) error {
 		}
 	}
 	for _, name := range collections {
-		if hasObjects(name) {
+		if HasObjects(name) {
 			f.buckets.addStray(name)
 		}
 	}
@@ -253,7 +253,7 @@ func (s *session) livesSince(ctx context.Context, from, to bson.Timestamp) (map[
 		}
 		for _, raw := range p.events {
 			e := parseEvent(raw)
-			if name := rawdoc.Text(e.id); e.changesDocument() && hasObjects(name) && !e.at.After(to) {
+			if name := rawdoc.Text(e.id); e.changesDocument() && HasObjects(name) && !e.at.After(to) {
 				if lives[name] == nil {
 					lives[name] = &life{}
 				}

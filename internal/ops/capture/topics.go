@@ -48,7 +48,7 @@ type topics struct {
 	limit              sizeLimit
 
 	hosts    string
-	options  []kgo.Opt
+	kafka    config.Kafka
 	client   *kgo.Client
 	admin    *kadm.Client
 	watchdog *watchdog.Watchdog
@@ -56,16 +56,11 @@ type topics struct {
 
 // connectTopics creates the position's topic if need be. guessedLimit stands in
 // for a max.message.bytes that this user may not read.
-func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w *watchdog.Watchdog) (*topics, error) {
+func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w *watchdog.Watchdog) (_ *topics, err error) {
 	defer w.Await("Kafka to describe the topics")()
 	k := cfg.Kafka
 	k.RequiredAcks = -1 // transactions allow nothing less
-	options, err := kafka.ProducerOptions(k)
-	if err != nil {
-		return nil, stop{err}
-	}
-	t := &topics{entries: cfg.Topic, positions: cfg.Topic + "-capture", hosts: strings.Join(k.Hosts, ","), watchdog: w,
-		options: append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.RetryTimeout(retryFor))}
+	t := &topics{entries: cfg.Topic, positions: cfg.Topic + "-capture", hosts: strings.Join(k.Hosts, ","), kafka: k, watchdog: w}
 	if t.client, err = t.newClient(); err != nil {
 		return nil, err
 	}
@@ -87,9 +82,9 @@ func connectTopics(ctx context.Context, cfg *config.Config, guessedLimit int, w 
 }
 
 func (t *topics) newClient(more ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(slices.Concat(t.options, more)...)
+	client, err := kafka.NewProducer(t.kafka, append(more, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.RetryTimeout(retryFor))...)
 	if err != nil {
-		return nil, stopf("set up the Kafka client: %w", err)
+		return nil, stop{err}
 	}
 	return client, nil
 }

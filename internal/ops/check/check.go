@@ -56,7 +56,7 @@ func (f *findings) print(env job.Env) {
 }
 
 func (f *findings) tryKafka(ctx context.Context, cfg *config.Config) error {
-	client, err := job.ConnectKafka(cfg)
+	client, err := kafka.NewConsumer(cfg.Kafka)
 	if err != nil {
 		return err
 	}
@@ -79,9 +79,7 @@ func (f *findings) tryKafka(ctx context.Context, cfg *config.Config) error {
 
 // tryProducer looks for the topics that run writes to, with the producer's own credentials.
 func tryProducer(ctx context.Context, cfg *config.Config) error {
-	asProducer := *cfg
-	asProducer.Kafka.Consumer = cfg.Kafka.Producer
-	client, err := job.ConnectKafka(&asProducer)
+	client, err := kafka.NewProducer(cfg.Kafka)
 	if err != nil {
 		return err
 	}

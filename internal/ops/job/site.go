@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -35,8 +36,8 @@ func (e Env) Open(ctx context.Context, needs config.Needs) (*Site, error) {
 	}
 	site := &Site{Env: e, Config: cfg}
 	if needs&config.NeedKafka != 0 {
-		if site.Kafka, err = ConnectKafka(cfg); err != nil {
-			return nil, err
+		if site.Kafka, err = kafka.NewConsumer(cfg.Kafka); err != nil {
+			return nil, UsageError{err}
 		}
 	}
 	if site.Sink, err = sink.Connect(ctx, cfg.MongoDB, cfg.Account); err != nil {
@@ -59,55 +60,34 @@ func (s *Site) Close() {
 	}
 }
 
-// ConnectKafka returns a client outside any group, which the caller must close. It has not dialled yet.
-func ConnectKafka(cfg *config.Config) (*kgo.Client, error) {
-	options, err := kafka.ConsumerOptions(cfg.Kafka)
-	if err != nil {
-		return nil, UsageError{err}
-	}
-	client, err := kgo.NewClient(options...)
-	if err != nil {
-		return nil, fmt.Errorf("set up the Kafka client: %w", err)
-	}
-	return client, nil
-}
-
 // BatchOptions returns the pipeline and the options with which a job writes. origin names it in the history.
 func (s *Site) BatchOptions(ctx context.Context, origin string, topics ...string) (batch.Options, error) {
-	options, err := batch.NewOptions(ctx, s.Sink, s.Config, origin, logging.New(s.Stderr, "warn"), topics...)
+	options, err := batch.NewOptions(ctx, s.Sink, s.Config, origin, logging.New(s.Stderr, slog.LevelWarn), topics...)
 	if errors.Is(err, batch.ErrAmbiguousMode) {
 		err = UsageError{err}
 	}
 	return options, err
 }
 
-// openWriter sets up our collections and returns a writer, which the caller must close.
-func (s *Site) openWriter(ctx context.Context, options batch.Options) (*batch.Writer, error) {
+// Target takes items in order. With an error, it returns the results of those that it got through.
+type Target func(context.Context, []*batch.Item) ([]processor.Result, error)
+
+// Target returns where a job's items go: into the sink, which it sets up, or for a dry run, through a preview of it.
+func (s *Site) Target(ctx context.Context, options batch.Options, dryRun bool) (_ Target, err error) {
+	if dryRun {
+		return preview.New(s.Sink, options.Processor).RunItems, nil
+	}
 	if s.Sink.Standalone {
 		s.Warnf("%s", sink.StandaloneWarning)
 	}
 	if err := batch.SetUp(ctx, s.Sink, options); err != nil {
 		return nil, fmt.Errorf("set up the sink: %w", err)
 	}
-	writer, err := batch.NewWriter(s.Sink, options)
-	if err != nil {
+	if s.writer, err = batch.NewWriter(s.Sink, options); err != nil {
 		return nil, err
 	}
-	if err := writer.FinishDeletes(ctx); err != nil {
-		writer.Close()
+	if err := s.writer.FinishDeletes(ctx); err != nil {
 		return nil, err
 	}
-	return writer, nil
-}
-
-// Target takes items in order. With an error, it returns the results of those that it got through.
-type Target func(context.Context, []*batch.Item) ([]processor.Result, error)
-
-// Target returns where a job's items go: into the sink, or for a dry run, through a preview of it.
-func (s *Site) Target(ctx context.Context, options batch.Options, dryRun bool) (_ Target, err error) {
-	if !dryRun {
-		s.writer, err = s.openWriter(ctx, options)
-		return s.writer.ApplyAll, err
-	}
-	return preview.New(s.Sink, options.Processor).RunItems, nil
+	return s.writer.ApplyAll, nil
 }

@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -37,10 +38,7 @@ func (m Move) effect() string {
 	if m.ReadAgain > 0 {
 		effects = append(effects, "reads "+terminal.Plural(m.ReadAgain, "entry", "entries")+" again")
 	}
-	if len(effects) == 0 {
-		return "no change"
-	}
-	return strings.Join(effects, "; ")
+	return cmp.Or(strings.Join(effects, "; "), "no change")
 }
 
 func (p *Plan) explain(env job.Env) {

@@ -32,12 +32,9 @@ func Set(ctx context.Context, env job.Env, args []string, apply bool) error {
 	if _, err := kafka.Topic(ctx, site.Kafka, site.Config.Topic); err != nil {
 		return err
 	}
-	var wait time.Duration
-	if apply {
-		wait = group.Patience(hold != nil)
-	}
+
 	// Before the plan, so that it starts from the workers' last word.
-	err = requireNoWorker(ctx, site, wait)
+	err = requireNoWorker(ctx, site, group.Patience(apply && hold != nil))
 	busy, isBusy := errors.AsType[*group.BusyError](err)
 	if err != nil && (apply || !isBusy) {
 		return fmt.Errorf("nothing was changed: %w", err)
@@ -71,11 +68,7 @@ func Set(ctx context.Context, env job.Env, args []string, apply bool) error {
 }
 
 func requireNoWorker(ctx context.Context, site *job.Site, wait time.Duration) error {
-	var owners []string
-	err := site.Sink.Ask(ctx, func(ctx context.Context) (err error) {
-		owners, err = site.Sink.WorkerGroups(ctx, site.Config.Topic)
-		return err
-	})
+	owners, err := site.Sink.WorkerGroups(ctx, site.Config.Topic)
 	if err != nil {
 		return err
 	}

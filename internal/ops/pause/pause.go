@@ -38,7 +38,7 @@ func Pause(ctx context.Context, env job.Env, reason string) error {
 		env.Sayf("Already paused %s.", describeHold(hold))
 	}
 	env.Sayf("Paused: no worker writes to database %q until \"mongo-processor resume\".", site.Config.MongoDB.Database)
-	awaitLeavers(ctx, env, hold)
+	awaitLeavers(ctx, env)
 	return nil
 }
 
@@ -63,16 +63,16 @@ func Place(ctx context.Context, s *sink.Sink, reason string, failover *sink.Fail
 }
 
 // awaitLeavers only informs: a site is fenced at failover, when Kafka may be gone.
-func awaitLeavers(ctx context.Context, env job.Env, hold *sink.Hold) {
+func awaitLeavers(ctx context.Context, env job.Env) {
 	cfg, err := env.Load(config.NeedNames | config.NeedKafka)
 	if err != nil {
 		return
 	}
-	client, err := job.ConnectKafka(cfg)
+	client, err := kafka.NewConsumer(cfg.Kafka)
 	if err == nil {
 		defer client.Close()
 		if _, err = kafka.Topic(ctx, client, cfg.Topic); err == nil || errors.Is(err, kafka.ErrNoTopic) {
-			err = group.RequireEmpty(ctx, client, group.Patience(hold != nil), cfg.GroupID)
+			err = group.RequireEmpty(ctx, client, group.Patience(true), cfg.GroupID)
 		}
 	}
 	switch _, busy := errors.AsType[*group.BusyError](err); {

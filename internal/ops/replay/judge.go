@@ -48,14 +48,14 @@ func (r *replay) judge(entry *parked.Entry) *attempt {
 	case corrected && err != nil:
 		a.decline("the corrected value is invalid too: %v", err)
 	case errors.Is(err, object.ErrNoObject):
-	case err == nil && a.item.Bucket != nil && (r.force || entry.WholeBucket && entry.Bucket == a.bucket()):
+	case err == nil && a.item.Bucket != nil && (r.request.Force || entry.WholeBucket && entry.Bucket == a.bucket()):
 		// A delete must not come along with the adoption that was meant to keep the objects.
-		a.item.Bucket.Adopt = r.adopt && (a.item.Bucket.Record != nil || r.named)
+		a.item.Bucket.Adopt = r.request.Adopt && (a.item.Bucket.Record != nil || r.named)
 	case err != nil && entry.Name == "":
 		a.decline("%v; it needs --value, and --force, since it cannot be known whether a later entry has reached its object", err)
 	case err != nil:
 		a.decline("%v; it needs --value", err)
-	case r.force:
+	case r.request.Force:
 	case entry.Cause == parked.EarlierBucket && !r.meansEarlier:
 		a.decline("it was sent to an earlier bucket of that name; to put it into this one, name it, or use --cause %s", parked.EarlierBucket)
 	case entry.Name == "":
@@ -136,7 +136,7 @@ func (r *replay) keepOrder(ctx context.Context, attempts []*attempt) error {
 				a.decline("bucket %q %v that it can go into", name, processor.ErrNoBucket)
 			case ahead != nil && ahead.Order < entry.Order:
 				a.decline(`entry %s is ahead of it, still waiting for bucket %q; let a worker apply that, or run "parked replay --state waiting"`, ahead.ID, name)
-			case r.dryRun:
+			case r.request.DryRun:
 				r.previewed[name] = entry.Order
 				if batch.PredatesBucket(entry, bucket.Created) {
 					a.item.Step = a.item.Step.Park(fmt.Errorf("the entry %w", parked.ErrEarlierBucket))

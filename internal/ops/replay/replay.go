@@ -35,17 +35,14 @@ func unapplied(entry *parked.Entry, outcome processor.Outcome, reason string) *R
 // replay is one run over some entries.
 type replay struct {
 	// value, unless nil, stands in for the value of the one entry chosen.
-	value []byte
-	// force applies an entry of which it cannot be known whether it is superseded.
-	force bool
-	adopt bool
+	value   []byte
+	request Request
 
 	sink     *sink.Sink
 	store    *parked.Store
 	pipeline *processor.Processor
 	apply    job.Target
 
-	dryRun bool
 	// previewed is the order of the last entry, by bucket, that a dry run would have taken.
 	previewed map[string]int64
 	hasOutbox bool
@@ -68,7 +65,7 @@ func newReplay(ctx context.Context, chosen triage.Chosen, request Request, value
 	}
 	target, err := chosen.Target(ctx, options, request.DryRun)
 	return &replay{
-		value: value, force: request.Force, adopt: request.Adopt, dryRun: request.DryRun, previewed: map[string]int64{},
+		value: value, request: request, previewed: map[string]int64{},
 		sink: chosen.Sink, store: chosen.Store, pipeline: options.Processor, apply: target,
 	}, err
 }
@@ -133,7 +130,7 @@ func (r *replay) applyInOrder(ctx context.Context, attempts []*attempt) error {
 // prepareAnswer creates the outbox for an entry that was nacked: its ack is due
 // whatever this command's configuration says, and a transaction cannot create it.
 func (r *replay) prepareAnswer(ctx context.Context, entry *parked.Entry) error {
-	if !entry.Answered || r.hasOutbox || r.dryRun {
+	if !entry.Answered || r.hasOutbox || r.request.DryRun {
 		return nil
 	}
 	r.hasOutbox = true

@@ -20,8 +20,10 @@ import (
 type Request struct {
 	triage.Choice
 	// ValueFile, if set, has a corrected value for the one entry chosen; - is standard input.
-	ValueFile     string
-	Force, DryRun bool
+	ValueFile string
+	// Force applies an entry of which it cannot be known whether it is superseded.
+	Force  bool
+	DryRun bool
 	// OverrideLock lifts the protection of locked versions.
 	OverrideLock bool
 	// Adopt lets a bucket entry take over a bucket that is the site's own.

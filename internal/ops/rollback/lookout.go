@@ -58,11 +58,7 @@ func (l *Lookout) Check(ctx context.Context) error {
 
 // requireNoWorker looks at the checkpoints' groups too, since a misspelt group is always empty.
 func (l *Lookout) requireNoWorker(ctx context.Context, hold *sink.Hold) error {
-	var groups []string
-	err := l.Sink.Ask(ctx, func(ctx context.Context) (err error) {
-		groups, err = l.Sink.WorkerGroups(ctx, "")
-		return err
-	})
+	groups, err := l.Sink.WorkerGroups(ctx, "")
 	if err != nil {
 		return err
 	}

@@ -5,11 +5,12 @@ import (
 	"context"
 
 	"mongo-processor/internal/store/history"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/processor"
 )
 
 // lanes is how many batches run at once, while the next is read from the history.
-const lanes = 2
+const lanes = sink.Lanes
 
 // BytesInFlight is about the size of the documents in all those batches.
 const BytesInFlight = (lanes + 1) * maxBytes

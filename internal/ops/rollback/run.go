@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mongo-processor/config"
+	"mongo-processor/internal/kafka"
 	"mongo-processor/internal/ops/job"
 	"mongo-processor/internal/ops/timeline"
 	"mongo-processor/internal/when"
@@ -89,7 +90,7 @@ func newLookout(site *job.Site) *Lookout {
 	}
 	cfg, err := site.Load(config.NeedKafka)
 	if err == nil {
-		site.Kafka, err = job.ConnectKafka(cfg)
+		site.Kafka, err = kafka.NewConsumer(cfg.Kafka)
 	}
 	lookout.Kafka, lookout.NoKafka = site.Kafka, err
 	return lookout

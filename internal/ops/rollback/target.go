@@ -12,6 +12,7 @@ import (
 	"mongo-processor/internal/store/buckets"
 	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/preview"
+	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/when"
 	"mongo-processor/processor"
 )
@@ -45,6 +46,7 @@ func (a *applier) admit(ctx context.Context) error {
 	}
 	options := a.Options
 	options.Topic, options.History, options.ReplacesHistory, options.Feedback = "", 0, false, false
+	options.Standing = sink.Sole
 	if err := a.Sink.Ask(ctx, func(ctx context.Context) error { return batch.SetUp(ctx, a.Sink, options) }); err != nil {
 		return fmt.Errorf("set up the sink: %w", err)
 	}
@@ -77,11 +79,7 @@ func (a *applier) changeBucket(ctx context.Context, lane int, change buckets.Cha
 }
 
 func (a *applier) changeObjects(ctx context.Context, lane int, steps []processor.Step) ([]processor.Result, error) {
-	items := make([]*batch.Item, len(steps))
-	for i, step := range steps {
-		items[i] = &batch.Item{Step: step}
-	}
-	return write(ctx, a.ofObjects[lane], items...)
+	return write(ctx, a.ofObjects[lane], batch.ForSteps(steps)...)
 }
 
 func write(ctx context.Context, writer *batch.Writer, items ...*batch.Item) ([]processor.Result, error) {

@@ -26,12 +26,11 @@ func Worker(ctx context.Context, env job.Env, untilCaughtUp bool) error {
 		return err
 	}
 	job.TuneMemory(cfg.Batch)
-	measured := metrics.New()
-	w, err := worker.New(worker.Options{Config: cfg, Log: log, Metrics: measured, UntilCaughtUp: untilCaughtUp})
+	w, err := worker.New(worker.Options{Config: cfg, Log: log, UntilCaughtUp: untilCaughtUp})
 	if err != nil {
 		return job.Usagef("%w", err)
 	}
-	stop, err := serve(cfg, log, w.Ready, measured.Handler())
+	stop, err := serve(cfg, log, w.Ready, w.Metrics())
 	if err != nil {
 		return err
 	}
@@ -69,8 +68,7 @@ func Capture(ctx context.Context, env job.Env, o capture.Options) error {
 	case errors.Is(err, capture.ErrNotCaughtUp):
 		log.Warn(err.Error())
 		return job.ErrNo
-	case errors.As(err, new(capture.RequestError)):
-		return job.Usagef("%w", err)
+	case errors.As(err, new(job.UsageError)):
 	case err != nil && !terminal.IsTerminal(env.Stdout):
 		log.Error(err.Error())
 	}
@@ -85,19 +83,17 @@ func load(env job.Env, needs config.Needs) (*config.Config, *slog.Logger, error)
 	if err := kafka.CheckFiles(cfg.Kafka); err != nil {
 		return nil, nil, job.Usagef("%w", err)
 	}
-	return cfg, logging.New(env.Stdout, cfg.LogLevel.String()), nil
+	return cfg, logging.New(env.Stdout, cfg.LogLevel), nil
 }
 
-// serve starts the probe server, if one is configured. It has no liveness
-// check: whatever a restart would mend ends the process.
+// serve starts the probe server, if one is configured.
 func serve(cfg *config.Config, log *slog.Logger, ready func() bool, measured http.Handler) (stop func(), _ error) {
 	if cfg.ProbeServer == "" {
 		return func() {}, nil
 	}
-	server, err := probe.Listen(cfg.ProbeServer, probe.Checks{Ready: ready}, measured)
-	if err != nil {
-		return nil, err
+	addr, stop, err := probe.Listen(cfg.ProbeServer, ready, measured)
+	if err == nil {
+		log.Info("serving probes and metrics", "address", addr)
 	}
-	log.Info("serving probes and metrics", "address", server.Addr())
-	return func() { _ = server.Close() }, nil // the process is ending
+	return stop, err
 }

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"mongo-processor/internal/ops/capture"
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/object"
@@ -75,12 +75,6 @@ type side struct {
 	label string
 }
 
-// isUsers is false for Zenko's own buckets, which the stream does not mirror:
-// the list of each account's buckets, and the parts of unfinished uploads.
-func isUsers(bucket string) bool {
-	return object.CheckBucketName(bucket) == nil && bucket != "users..bucket" && !strings.HasPrefix(bucket, "mpuShadowBucket")
-}
-
 // bucketNames lists the buckets that have a record, sorted.
 func (s side) bucketNames(ctx context.Context) (names []string, _ error) {
 	var records []bson.Raw
@@ -89,7 +83,7 @@ func (s side) bucketNames(ctx context.Context) (names []string, _ error) {
 		return err
 	})
 	for _, record := range records {
-		if name := rawdoc.Text(rawdoc.Get(record, "_id")); isUsers(name) {
+		if name := rawdoc.Text(rawdoc.Get(record, "_id")); capture.HasObjects(name) {
 			names = append(names, name)
 		}
 	}

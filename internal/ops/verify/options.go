@@ -14,7 +14,7 @@ import (
 // DefaultMinAge is many times what a worker that has caught up needs for an entry.
 const DefaultMinAge = 2 * time.Second
 
-// Options say what to compare. Only Source, Sink and Processor are required.
+// Options say what to compare. Source, Sink, Processor, Report and Warn are required.
 type Options struct {
 	// Source is only ever read, and so is Sink unless Repair is set.
 	Source, Sink *sink.Sink
@@ -53,8 +53,6 @@ func (o Options) checkFlags() error {
 		return job.Usagef("--max-delete needs --delete-extra")
 	case o.MaxDelete != nil && *o.MaxDelete < 0:
 		return job.Usagef("--max-delete must not be negative")
-	case o.MinAge < 0:
-		return job.Usagef("--settle must not be negative")
 	case !utf8.ValidString(o.Prefix) || strings.Contains(o.Prefix, "\x00"):
 		return job.Usagef("--prefix must be UTF-8 without NUL, as object names are")
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -44,5 +45,23 @@ func TestALogGetsALineOfProgressNowAndThen(t *testing.T) {
 	p.update("again", sofar)
 	if want := "5,000 documents read, 1 difference; 2 of 3 buckets done, in photos\n"; log.String() != want {
 		t.Errorf("got %q, want %q", &log, want)
+	}
+}
+
+func TestTheEndOfARunClaimsNoMatchForWhatItDidNotJudge(t *testing.T) {
+	for _, c := range []struct {
+		summary Summary
+		err     error
+		want    string
+	}{
+		{Summary{Documents: 5, Changing: 2}, nil, "both sides changed at every reading: 2 documents"},
+		{Summary{Documents: 5, Unchecked: 1}, nil, "1 object changed after every write"},
+		{Summary{Documents: 5}, context.Canceled, "5 documents read, so the list is incomplete."},
+	} {
+		var out strings.Builder
+		newPrinter(job.Env{Stdout: &out, Stderr: &out}, Request{}).end(c.summary, c.err)
+		if !strings.Contains(out.String(), c.want) || strings.Contains(out.String(), "matches") {
+			t.Errorf("%+v: got:\n%s", c, &out)
+		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/buckets"
+	"mongo-processor/internal/store/history"
 	"mongo-processor/internal/store/sink"
 	"mongo-processor/internal/when"
 	"mongo-processor/internal/wire"
@@ -122,7 +122,7 @@ func (r *run) judgeRecord(ctx context.Context, b *bucket) (recordVerdict, error)
 	case v.sitesOwn:
 		v.fields = differingSettings(b.source.raw, b.sink.raw)
 	default:
-		v.fields = differingFields(b.source.raw, b.sink.raw)
+		v.fields = history.ChangedSettings(b.source.raw, b.sink.raw)
 		if lacksLine {
 			v.fields = append(v.fields, buckets.Lines)
 		}
@@ -131,10 +131,4 @@ func (r *run) judgeRecord(ctx context.Context, b *bucket) (recordVerdict, error)
 		v.kind = DifferentBucket
 	}
 	return v, nil
-}
-
-// differingFields names every field in which two records differ, within their values or beside them.
-func differingFields(source, stored bson.Raw) []string {
-	beside := slices.DeleteFunc(rawdoc.ChangedFields(source, stored), func(name string) bool { return name == "value" })
-	return append(beside, rawdoc.ChangedFields(rawdoc.Get(source, "value").Value, rawdoc.Get(stored, "value").Value)...)
 }

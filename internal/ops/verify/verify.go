@@ -197,9 +197,6 @@ func (r *run) report(findings ...Finding) error {
 		} else {
 			r.open[f.Bucket] = true
 		}
-		if r.Report == nil {
-			continue
-		}
 		if err := r.Report(f); err != nil {
 			return err
 		}
@@ -210,9 +207,7 @@ func (r *run) report(findings ...Finding) error {
 func (r *run) warnf(format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.Warn != nil {
-		r.Warn(fmt.Sprintf(format, args...))
-	}
+	r.Warn(fmt.Sprintf(format, args...))
 }
 
 func (r *run) progress(bucket string) {

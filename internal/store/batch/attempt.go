@@ -79,11 +79,19 @@ func (a *attempt) prepareWriting(ctx context.Context, control sink.Control) (err
 			objects = append(objects, sink.Object{Bucket: address.Bucket, Name: address.Name})
 		}
 	}
-	if a.manner.Guard, err = a.session.Guard(ctx, control, objects, len(a.Advances) > 0); err != nil {
+	standing := a.options.Standing
+	if len(a.Advances) > 0 {
+		standing = sink.Worker
+	}
+	if a.manner.Guard, err = a.session.Guard(ctx, control, objects, standing); err != nil {
 		return err
 	}
 	a.manner.Pinpoint = slices.ContainsFunc(a.Items, func(item *Item) bool { return item.suspect })
-	a.manner.Hurry = time.Since(a.contendedAt) < hurryFor && !a.sink.Standalone
+	var lost *sink.ContendedError
+	if len(a.Items) > 0 {
+		lost = a.Items[0].lost
+	}
+	a.manner.Hurry = (lost != nil || time.Since(a.contendedAt) < hurryFor) && !a.sink.Standalone
 
 	a.reader = a.sink.NewReader()
 	if a.Entries() > 1 { // else there is no smaller batch to fall back on
@@ -96,6 +104,9 @@ func (a *attempt) prepareWriting(ctx context.Context, control sink.Control) (err
 		_, err = a.reader.Buckets(ctx, a.names)
 	}
 	a.confirm = a.reader.Confirmer()
+	if err == nil && a.manner.Hurry && lost != nil && a.Items[0].losses%unreservedEvery != 0 {
+		a.manner.Reservation = a.session.Reserve(ctx, lost)
+	}
 	return err
 }
 

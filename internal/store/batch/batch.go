@@ -31,6 +31,10 @@ type Item struct {
 
 	// suspect marks one of several steps of which MongoDB refused one.
 	suspect bool
+	// lost is how the step last lost to another writer, in a batch that could not be smaller.
+	lost *sink.ContendedError
+	// losses counts how often it has.
+	losses int
 	// settles marks a step that finishes an earlier batch, and is no later entry.
 	settles bool
 	// removed is set once a bucket entry has begun to delete a bucket, which held about so many documents.
@@ -74,6 +78,15 @@ func Read(p *processor.Processor, value []byte) *Item {
 		return ForBucket(buckets.Change{Name: entry.Bucket, Incarnation: entry.Incarnation, Record: entry.Document})
 	}
 	return item
+}
+
+// ForSteps returns the items of steps that no Kafka record is behind.
+func ForSteps(steps []processor.Step) []*Item {
+	items := make([]*Item, len(steps))
+	for i, step := range steps {
+		items[i] = &Item{Step: step}
+	}
+	return items
 }
 
 // ForBucket returns the item that changes a whole bucket.

@@ -280,3 +280,19 @@ func TestAVersionLockedBehindTheSearchForLocksKeepsItsBucket(t *testing.T) {
 	want(t, "the delete, tried again", m.applyBy(m.writer, drop.Items), "parked")
 	want(t, "the bucket", m.state("photos"), "uid1 first 2 parked:locked")
 }
+
+func TestANewBucketIsShardedAsZenkoDoesIfThatIsAskedFor(t *testing.T) {
+	t.Parallel()
+	m := newMirror(t, testenv.Sharded(t))
+	sharding, err := batch.NewWriter(m.sink, batch.Options{Processor: m.pipeline, Shard: true})
+	m.check(err)
+	defer sharding.Close()
+	m.applyBy(m.writer, m.read("plain", "create1 put1"))
+	m.applyBy(&writer{Writer: sharding}, m.read("spread", "create1 put1"))
+
+	names, err := sink.Distinct(t.Context(), m.db.DB.Client().Database("config").Collection("collections"), "_id",
+		bson.D{{Key: "_id", Value: sink.In([]string{m.db.Name + ".plain", m.db.Name + ".spread"})}, {Key: "key", Value: bson.M{"_id": 1}}, {Key: "unsplittable", Value: nil}})
+	m.check(err)
+	want(t, "sharded by _id", strings.Join(names, " "), m.db.Name+".spread")
+	want(t, "the bucket", m.state("spread"), "uid1 first 1")
+}

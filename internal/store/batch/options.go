@@ -31,6 +31,8 @@ type Options struct {
 	Origin string
 	// Shard has the collections of new buckets sharded, as Zenko does under shardCollections.
 	Shard bool
+	// Standing is that of the batches that move no checkpoint.
+	Standing sink.Standing
 	// Feedback answers consumed records through the outbox.
 	Feedback bool
 	// History is the retention that is asked for. Any writer starts or lengthens

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -181,4 +182,62 @@ func TestAWholeGuardAndACommandCollideWhicheverReadsFirst(t *testing.T) {
 	}
 	r.applyBy(command, r.items(b.entries("b0", "mark2")...))
 	r.wantMaster(b, "b0", "none")
+}
+
+func TestAnEntryThatLostItsDocumentReservesItWithoutAnEvent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1, replication)
+	items := r.lostItems(b)
+
+	// In a transaction the service is refused at once, where it would otherwise wait.
+	service, err := r.db.DB.Client().StartSession()
+	r.check(err)
+	defer service.EndSession(t.Context())
+	r.check(service.StartTransaction())
+	var refusal error
+	r.writer.meanwhile = func() {
+		_, refusal = r.db.DB.Collection(b.name).DeleteOne(mongo.NewSessionContext(t.Context(), service), sink.ByID(b.id("a", 0)))
+	}
+	wantEvents(t, r.events(b, func() { r.applyBy(r.writer, items) }), "insert version put2", "replace master put2")
+	if !sink.IsConflict(refusal) {
+		t.Errorf("between our read and our write, the service got %v", refusal)
+	}
+}
+
+// lostItems returns an entry that has lost its document once, to a service that has since gone.
+func (r *rig) lostItems(b bucket) []*batch.Item {
+	r.t.Helper()
+	r.apply(b.entries("a", "put1")...)
+	items := r.items(b.entries("a", "put2")...)
+	r.writer.meanwhile = func() { r.localize(b, "a", 1) }
+	if _, err := r.attempt(r.writer, r.claim(r.writer), items); !sink.IsContended(err) {
+		r.t.Fatalf("the first attempt got %v", err)
+	}
+	return items
+}
+
+func TestAnEntryAppliesThoughItsReservationAlwaysEndsTooLate(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	items := r.lostItems(r.addBucket("photos", object.V1))
+	r.db.FailPoint(t, testenv.Failure{Commands: []string{"abortTransaction"}, Block: 200 * time.Millisecond})
+	want(t, "the outcome", r.applyBy(r.writer, items), "written")
+}
+
+func TestAReservationThatAnOutageLeftIsFreedThoughItsWriterGoesOn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b := r.addBucket("photos", object.V1)
+	items := r.lostItems(b)
+	var outage *testenv.FailPoint
+	r.writer.meanwhile = func() {
+		outage = r.db.FailPoint(t, testenv.Failure{Commands: []string{"bulkWrite", "update", "abortTransaction"}, CloseConnection: true})
+	}
+	if _, err := r.writer.ApplyAll(t.Context(), items); err == nil {
+		t.Fatal("the outage went unnoticed")
+	}
+	outage.Off()
+	r.apply(b.entries("other", "put1")...)
+	want(t, "the outcome", r.applyBy(r.newWriter(), items), "written")
 }

@@ -187,7 +187,7 @@ func (r *rig) claim(w *writer) *sink.Checkpoint {
 }
 
 func (r *rig) claimAsSeen(w *writer, seen *sink.Checkpoint) (*sink.Checkpoint, error) {
-	want := &sink.Checkpoint{Topic: topic, Owner: sink.Owner{Sessions: []bson.Raw{w.SessionID()}}}
+	want := &sink.Checkpoint{Topic: topic, Owner: sink.Owner{Sessions: w.SessionIDs()}}
 	if seen != nil {
 		want.Position = seen.Position
 	}

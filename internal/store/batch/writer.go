@@ -23,6 +23,10 @@ const readBudget = 24 << 20
 // hurryFor is how long a writer goes on writing documents first, after it has lost one to another writer.
 const hurryFor = 10 * time.Second
 
+// unreservedEvery is how often an entry that keeps losing goes without a reservation.
+// Where aborts are slower than writes, it would lose to its own every time.
+const unreservedEvery = 4
+
 // ErrRefusedItem means that MongoDB refused a document. The items have been
 // marked, and applying them again gets further.
 var ErrRefusedItem = errors.New("a document was refused")
@@ -55,8 +59,8 @@ func NewWriter(s *sink.Sink, options Options) (*Writer, error) {
 	return &Writer{options: options, sink: s, session: session, parked: parked.NewStore(s), outbox: outbox.New(s), history: history.NewStore(s), buckets: buckets.NewStore(s)}, nil
 }
 
-// SessionID is what a checkpoint records, so that its next owner can free this writer's locks.
-func (w *Writer) SessionID() bson.Raw { return w.session.ID() }
+// SessionIDs are what a checkpoint records, so that its next owner can free this writer's locks.
+func (w *Writer) SessionIDs() []bson.Raw { return w.session.IDs() }
 
 // Close ends the session. No worker may be running to watch the collections
 // that this writer made, so it looks once for those whose bucket has gone.
@@ -80,6 +84,7 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 	}
 	if err == nil {
 		err = w.session.Run(ctx, sink.Transaction{Before: a.prepare, Work: a.work, InDoubt: inDoubt})
+		a.manner.Reservation.End()
 	}
 	if lacking, ok := errors.AsType[*sink.NoCollectionError](err); ok {
 		w.madeCollections = true
@@ -87,8 +92,12 @@ func (w *Writer) Apply(ctx context.Context, b Batch, inDoubt func(context.Contex
 			return w.Apply(ctx, b, inDoubt)
 		}
 	}
-	if errors.Is(err, sink.ErrContended) {
+	if lost, ok := errors.AsType[*sink.ContendedError](err); ok {
 		w.contendedAt = time.Now()
+		if b.Entries() <= 1 {
+			b.Items[0].lost = lost
+			b.Items[0].losses++
+		}
 	}
 	if sink.IsStale(err) {
 		w.sink.Refresh(ctx, a.names)

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"mongo-processor/internal/rawdoc"
 	"mongo-processor/internal/store/sink"
@@ -63,8 +62,7 @@ func (s *Store) Pasts(ctx context.Context, scope Scope, visit func(*Past) error)
 
 func isLostCursor(err error) bool {
 	_, reading := errors.AsType[*readError](err)
-	server, answered := errors.AsType[mongo.ServerError](err)
-	return reading && answered && server.HasErrorCode(codeCursorNotFound)
+	return reading && sink.HasCode(err, codeCursorNotFound)
 }
 
 func (s *Store) pastsAfter(ctx context.Context, scope Scope, done *Past, visit func(*Past) error) error {
@@ -121,7 +119,7 @@ func readRow(raw bson.Raw) (r row) {
 		case "versionId":
 			r.Change.VersionID = rawdoc.Text(value)
 		case "before":
-			r.Change.Before = slices.Clone(value.Value)
+			r.Change.Before.Value = slices.Clone(value.Value)
 		case "size":
 			r.Change.Size = int(number)
 		case "placement":
@@ -133,10 +131,10 @@ func readRow(raw bson.Raw) (r row) {
 
 // before returns the live document that a change found, or nil.
 func (r row) before() (*object.Metadata, error) {
-	if err := sink.CheckFormat("the history", r.Format); err != nil || r.Change.Before == nil {
+	if err := sink.CheckFormat("the history", r.Format); err != nil || r.Change.Before.Value == nil {
 		return nil, err
 	}
-	m, err := object.NewMetadata(r.Change.Before)
+	m, err := object.NewMetadata(r.Change.Before.Value)
 	if err != nil {
 		return nil, fmt.Errorf("read the history of %q: %w", r.Change.Name, err)
 	}

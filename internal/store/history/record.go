@@ -56,8 +56,9 @@ type change struct {
 	Name string `bson:"name"`
 	// VersionID is the document's address: "" for the master.
 	VersionID string `bson:"versionId"`
-	// Before is absent if the document was created.
-	Before bson.Raw `bson:"before,omitempty"`
+	// Before is absent if the document was created. The driver copies a value
+	// whole, and a bson.Raw field by field.
+	Before bson.RawValue `bson:"before,omitempty"`
 	// Size and Placement are those of what the change left, and absent if it left nothing.
 	Size      int   `bson:"size,omitempty"`
 	Placement int64 `bson:"placement,omitempty"`
@@ -75,7 +76,7 @@ type change struct {
 
 // bytes is roughly what a change adds to its page.
 func (recorded *change) bytes() int {
-	size := len(recorded.Before) + 2*len(recorded.Name) + len(recorded.VersionID) + len(recorded.Bears) + 200
+	size := len(recorded.Before.Value) + 2*len(recorded.Name) + len(recorded.VersionID) + len(recorded.Bears) + 200
 	for _, name := range recorded.Fields {
 		size += fieldSize(name)
 	}
@@ -142,7 +143,7 @@ func (s *Store) Record(ctx context.Context, origin string, results []processor.R
 
 // changesOf returns what to record of one step.
 func changesOf(step int, result processor.Result, record *stream.Record) []change {
-	net := netChanges(result.Changes)
+	net := slices.DeleteFunc(NetChanges(result), func(c processor.Change) bool { return object.Identical(c.Before, c.After) })
 	hasVersions := slices.ContainsFunc(net, func(c processor.Change) bool { return c.VersionID != "" })
 	changes := make([]change, 0, len(net))
 	for _, c := range net {
@@ -164,17 +165,18 @@ func changesOf(step int, result processor.Result, record *stream.Record) []chang
 	return changes
 }
 
-// netChanges returns one change for each document that a step left different.
-func netChanges(changes []processor.Change) []processor.Change {
-	net := make([]processor.Change, 0, len(changes))
-	for _, c := range changes {
+// NetChanges returns one change for each document that a step wrote. It may have
+// written one twice, as before a delete that is announced.
+func NetChanges(result processor.Result) []processor.Change {
+	net := make([]processor.Change, 0, len(result.Changes))
+	for _, c := range result.Changes {
 		if at := slices.IndexFunc(net, func(earlier processor.Change) bool { return earlier.ID == c.ID }); at >= 0 {
-			net[at].After = c.After
+			net[at].After, net[at].CopyOf = c.After, c.CopyOf
 		} else {
 			net = append(net, c)
 		}
 	}
-	return slices.DeleteFunc(net, func(c processor.Change) bool { return object.Identical(c.Before, c.After) })
+	return net
 }
 
 // predatesVersion reports whether a step made the version document of a master
@@ -191,7 +193,7 @@ func predatesVersion(master *object.Metadata, net []processor.Change) bool {
 func newChange(step int, name string, c processor.Change) change {
 	recorded := change{Step: step, Name: name, VersionID: c.VersionID, Placement: placementOf(c.After)}
 	if c.Before != nil {
-		recorded.Before = c.Before.BSON()
+		recorded.Before = bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: c.Before.BSON()}
 	}
 	if c.After != nil {
 		recorded.Size = len(c.After.BSON())

@@ -1,4 +1,5 @@
-// Package memory is a sink held in memory, for fixtures, the demo and tests.
+// Package memory is a sink held in memory, for fixtures, the demo and tests, and
+// the searches among sorted documents that the real sink shares with it.
 package memory
 
 import (
@@ -36,7 +37,7 @@ func (s *Sink) Put(bucket, id string, value *object.Metadata) {
 		s.documents = map[string][]processor.Document{}
 	}
 	documents := s.documents[bucket]
-	switch at, found := search(documents, id); {
+	switch at, found := Search(documents, id); {
 	case found && value == nil:
 		documents = slices.Delete(documents, at, at+1)
 	case found:
@@ -77,20 +78,26 @@ func (s *Sink) Buckets(_ context.Context, names []string) ([]bson.Raw, error) {
 // Read implements processor.Store. It returns as little as the contract allows,
 // so that whatever runs on it exercises the pipeline's further reads.
 func (s *Sink) Read(_ context.Context, bucket string, spans []*processor.Span) error {
-	documents := s.documents[bucket]
 	for _, span := range spans {
-		from, _ := search(documents, span.From)
-		to, found := search(documents, span.To)
-		if found {
-			to++
-		}
-		span.More = to-from > span.Enough
-		span.Found = slices.Clone(documents[from:min(to, from+span.Enough)])
+		within := Between(s.documents[bucket], span.From, span.To)
+		span.More = len(within) > span.Enough
+		span.Found = slices.Clone(within[:min(len(within), span.Enough)])
 	}
 	return nil
 }
 
-func search(documents []processor.Document, id string) (int, bool) {
+// Between returns those of the sorted documents whose _id lies from one to another, both included.
+func Between(documents []processor.Document, from, to string) []processor.Document {
+	first, _ := Search(documents, from)
+	end, found := Search(documents, to)
+	if found {
+		end++
+	}
+	return documents[first:max(first, end)]
+}
+
+// Search returns where an _id is among sorted documents, or belongs.
+func Search(documents []processor.Document, id string) (int, bool) {
 	return slices.BinarySearchFunc(documents, id, func(d processor.Document, id string) int {
 		return strings.Compare(d.ID, id)
 	})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"mongo-processor/internal/store/memory"
 	"mongo-processor/processor"
 )
 
@@ -25,7 +26,7 @@ func (c changes) add(results []processor.Result) {
 	for _, result := range results {
 		for _, change := range result.Changes {
 			key := familyOf(result.Bucket.Name, change.ID)
-			if at, found := search(c[key], change.ID); found {
+			if at, found := memory.Search(c[key], change.ID); found {
 				c[key][at].Value = change.After
 			} else {
 				c[key] = slices.Insert(c[key], at, processor.Document{ID: change.ID, Value: change.After})
@@ -35,19 +36,7 @@ func (c changes) add(results []processor.Result) {
 }
 
 func (c changes) within(bucket, from, to string) []processor.Document {
-	documents := c[familyOf(bucket, from)]
-	first, _ := search(documents, from)
-	end, found := search(documents, to)
-	if found {
-		end++
-	}
-	return documents[first:max(first, end)]
-}
-
-func search(documents []processor.Document, id string) (int, bool) {
-	return slices.BinarySearchFunc(documents, id, func(d processor.Document, id string) int {
-		return strings.Compare(d.ID, id)
-	})
+	return memory.Between(c[familyOf(bucket, from)], from, to)
 }
 
 // overlay is a store as it would be with the changes made.
@@ -87,7 +76,7 @@ func (o overlay) Read(ctx context.Context, bucket string, spans []*processor.Spa
 func merge(stored, changed []processor.Document) []processor.Document {
 	merged := make([]processor.Document, 0, len(stored)+len(changed))
 	for _, document := range changed {
-		at, replaces := search(stored, document.ID)
+		at, replaces := memory.Search(stored, document.ID)
 		merged, stored = append(merged, stored[:at]...), stored[at:]
 		if replaces {
 			stored = stored[1:]

@@ -6,6 +6,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/history"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
@@ -63,17 +64,7 @@ func Describe(result processor.Result) Report {
 	if report.Reason == "" && result.Outcome == processor.Deleted {
 		report.Reason = "the stored document is removed"
 	}
-	// A document may be written twice, as before an announced delete: what counts is the net change.
-	var net []processor.Change
-	at := map[string]int{}
-	for _, change := range result.Changes {
-		if i, again := at[change.ID]; again {
-			net[i].After, net[i].CopyOf = change.After, change.CopyOf
-		} else {
-			at[change.ID], net = len(net), append(net, change)
-		}
-	}
-	for _, change := range net {
+	for _, change := range history.NetChanges(result) {
 		if change.Before != nil || change.After != nil {
 			report.Changes = append(report.Changes, describeChange(change))
 		}
@@ -86,7 +77,7 @@ func describeChange(c processor.Change) Change {
 	if c.CopyOf != nil {
 		change.CopyOf = c.CopyOf.Value.VersionID()
 	}
-	before, after := outline(nil), outline(nil)
+	before, after := rawdoc.Document().Value, rawdoc.Document().Value
 	switch {
 	case c.Before == nil:
 		change.Action, after = Create, outline(c.After)
@@ -105,9 +96,6 @@ func describeChange(c processor.Change) Change {
 func outline(m *object.Metadata) bson.Raw {
 	var fields []rawdoc.Field
 	for _, name := range mainFields {
-		if m == nil {
-			break
-		}
 		switch value := m.Get(name); rawdoc.Format(value) {
 		case `""`, "{}", "false", "null":
 		default:

@@ -66,11 +66,8 @@ func inOneLine(fields []Field) string {
 }
 
 func shorten(value string) string {
-	count := 0
-	for i := range value {
-		if count++; count > maxValue {
-			return value[:i] + "…"
-		}
+	if short := fmt.Sprintf("%.*s", maxValue, value); short != value {
+		return short + "…"
 	}
 	return value
 }

@@ -199,3 +199,36 @@ func (s *Sink) LeaveUnsettled(ctx context.Context, on *Checkpoint, objects []Obj
 	}
 	return nil
 }
+
+// WorkerGroups returns the Kafka groups that last owned a topic's checkpoints, or
+// any topic's if it is empty. With none no worker has ever run, since a worker makes
+// its own before it writes. It has Ask's time limit and one-line error.
+func (s *Sink) WorkerGroups(ctx context.Context, topic string) (groups []string, err error) {
+	filter := bson.D{}
+	if topic != "" {
+		filter = bson.D{{Key: "topic", Value: topic}}
+	}
+	err = s.Ask(ctx, func(ctx context.Context) error {
+		if groups, err = Distinct(ctx, s.checkpoints(), "group", filter); err != nil {
+			return fmt.Errorf("read the checkpoints: %w", err)
+		}
+		return nil
+	})
+	return groups, err
+}
+
+// RemoveCheckpoint removes the checkpoint of a partition that no longer exists.
+// It returns ErrFenced if the checkpoint has changed since it was read.
+func (s *Sink) RemoveCheckpoint(ctx context.Context, seen *Checkpoint) error {
+	if err := s.killSessions(ctx, seen.Owner.Sessions); err != nil {
+		return err
+	}
+	result, err := s.checkpoints().DeleteOne(ctx, seen.unchanged())
+	if err != nil {
+		return fmt.Errorf("remove the checkpoint of partition %d: %w", seen.Partition, err)
+	}
+	if result.DeletedCount == 0 {
+		return ErrFenced
+	}
+	return nil
+}

@@ -2,15 +2,16 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-
-	"mongo-processor/internal/rawdoc"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
+
+	"mongo-processor/internal/rawdoc"
 )
 
 // Our collections live in the sink's database, so that a backup takes them along
@@ -29,10 +30,11 @@ func (s *Sink) SetUp(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.Create(ctx, guardsName, guardIndex)
+	return s.Create(ctx, guardsName, guardIndex())
 }
 
 // Create makes a collection and its indexes. That they exist already is no failure.
+// The driver writes to each index's options, so calls must not share them.
 func (s *Sink) Create(ctx context.Context, name string, indexes ...mongo.IndexModel) error {
 	if err := s.DB.CreateCollection(ctx, name); err != nil && !HasCode(err, codeNamespaceExists) {
 		return fmt.Errorf("create collection %s: %w", name, err)
@@ -152,4 +154,18 @@ func (s *Sink) Refresh(ctx context.Context, buckets []string) {
 		}
 		return reads.Wait()
 	})
+}
+
+// DropScratch drops the whole database. It is only for one that the caller made.
+func (s *Sink) DropScratch(ctx context.Context) error {
+	err := s.DB.Drop(ctx)
+	if !IsRefusal(err) {
+		return err
+	}
+	// A readWrite user may not drop a database, but it goes with its last collection.
+	names, err := s.DB.ListCollectionNames(ctx, bson.D{})
+	for _, name := range names {
+		err = errors.Join(err, s.DB.Collection(name).Drop(ctx))
+	}
+	return err
 }

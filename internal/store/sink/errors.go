@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -22,8 +23,6 @@ var (
 	ErrRefused = errors.New("access refused")
 	// ErrConflict means that another writer got there first.
 	ErrConflict = errors.New("another writer changed the same documents")
-	// ErrContended is a conflict on a bucket's document, most likely with another service.
-	ErrContended = errors.New("another writer has a document")
 	// ErrTooLarge means that the batch must be tried again in smaller pieces.
 	ErrTooLarge = errors.New("the batch is too large")
 )
@@ -90,6 +89,12 @@ func writeFailure(err error) *mongo.WriteError {
 func IsConflict(err error) bool {
 	return errors.Is(err, ErrConflict) || IsStale(err) || HasCode(err, codeWriteConflict, codeLockTimeout,
 		codeSnapshotUnavailable, codeNoSuchTransaction, codeInterrupted)
+}
+
+// IsContended reports whether a conflict was over a bucket's document.
+func IsContended(err error) bool {
+	_, is := errors.AsType[*ContendedError](err)
+	return is
 }
 
 // IsStale reports whether a shard has yet to learn where a collection lives, as
@@ -160,6 +165,11 @@ func Cause(err error) string {
 
 func noServer(selection topology.ServerSelectionError) error {
 	for _, server := range selection.Desc.Servers {
+		// When a server hangs up, the driver cancels its own handshake, and now and then reports that instead.
+		if broken, ok := errors.AsType[topology.ConnectionError](server.LastError); ok && errors.Is(broken, context.Canceled) {
+			broken.Wrapped = io.EOF
+			return broken
+		}
 		if server.LastError != nil {
 			return server.LastError
 		}
@@ -170,12 +180,14 @@ func noServer(selection topology.ServerSelectionError) error {
 	return errors.New("no primary answers")
 }
 
-func (s *Sink) connectError(err error) error {
+// connectError names the cause of a failed greeting. A server that has answered has accepted the TLS settings.
+func (s *Sink) connectError(err error, answered bool) error {
 	cause := err
 	if selection, ok := errors.AsType[topology.ServerSelectionError](err); ok {
 		cause = noServer(selection)
 	}
 	refused := func(why string) error { return fmt.Errorf("%w on MongoDB at %s: %s", ErrRefused, s.address, why) }
+	turnedAway := !answered && hungUp(cause)
 	untrusted, _ := errors.AsType[*tls.CertificateVerificationError](cause)
 	switch {
 	case untrusted != nil:
@@ -186,10 +198,11 @@ func (s *Sink) connectError(err error) error {
 		return refused(fmt.Sprintf("not authorized to read database %q; it takes the credentials of a user with the readWrite role there", s.DB.Name()))
 	case strings.Contains(cause.Error(), "remote error: tls"):
 		return refused(fmt.Sprintf("it ended the TLS handshake (%s); check the URI's tlsCertificateKeyFile", Cause(cause)))
-	case s.usesTLS && hungUp(cause):
+	case turnedAway && s.usesTLS:
 		// mongod gives no reason when it does not trust a client's certificate.
-		return refused("it hung up after the TLS handshake, as it does when a client's certificate is missing or not trusted; check the URI's tlsCertificateKeyFile")
-	case hungUp(cause):
+		return refused("it hung up after the TLS handshake, as it does when a client's certificate is missing or not trusted; " +
+			"check the URI's tlsCertificateKeyFile, or, if a proxy ends TLS, that MongoDB is up behind it")
+	case turnedAway:
 		return fmt.Errorf("cannot reach MongoDB at %s: %s (if it requires TLS, the URI needs tls=true)", s.address, Cause(cause))
 	default:
 		return fmt.Errorf("cannot reach MongoDB at %s: %s", s.address, Cause(cause))

@@ -20,7 +20,9 @@ import (
 // would leave index entries that every later use of their keys must step over.
 
 // guardIndex is sparse, since the guards of format 1 have no list.
-var guardIndex = mongo.IndexModel{Keys: bson.D{{Key: "objects", Value: 1}}, Options: options.Index().SetUnique(true).SetSparse(true)}
+func guardIndex() mongo.IndexModel {
+	return mongo.IndexModel{Keys: bson.D{{Key: "objects", Value: 1}}, Options: options.Index().SetUnique(true).SetSparse(true)}
+}
 
 // Guard is how one transaction keeps others from its objects.
 type Guard struct {
@@ -35,15 +37,17 @@ func (g Guard) place(ctx context.Context, objects []Object) error {
 	if len(objects) == 0 || s.Standalone {
 		return nil
 	}
+	var id bson.D
 	keys := g.whole
-	if keys == nil {
-		keys = append(make([]int64, 0, len(objects)+laneCount), slotKey(0, g.session.slot), slotKey(1, g.session.slot))
+	if keys != nil {
+		id = ByID(fmt.Sprint("lane/", keys[0]/slots))
+	} else {
+		id = ByID(fmt.Sprint("slot/", g.session.slot))
+		keys = append(make([]int64, 0, len(objects)+Lanes), slotKey(0, g.session.slot), slotKey(1, g.session.slot))
 		for _, o := range objects {
 			keys = append(keys, o.Hash())
 		}
 	}
-	// The first two keys tell a slot's guard from a lane's, and each from its like.
-	id := ByID(fmt.Sprintf("%d/%d", keys[0], keys[1]))
 	slices.Sort(keys)
 	update := func(operator string, list []int64) *mongo.UpdateOneModel {
 		return mongo.NewUpdateOneModel().SetFilter(id).SetUpdate(bson.D{{Key: operator, Value: bson.D{{Key: "objects", Value: list}}}})

@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/memory"
 	"mongo-processor/processor"
 )
 
@@ -122,7 +123,7 @@ func (r *Reader) join(ctx context.Context, buckets []string, spans map[string][]
 		}
 		slices.SortFunc(documents, func(a, b processor.Document) int { return strings.Compare(a.ID, b.ID) })
 		for _, span := range spans[bucket] {
-			span.Found, span.More = within(documents, span), false
+			span.Found, span.More = memory.Between(documents, span.From, span.To), false
 		}
 		answered[bucket] = true
 	}
@@ -160,7 +161,7 @@ func (r *Reader) scanEach(ctx context.Context, from *mongo.Collection, spans []*
 			slices.SortFunc(documents, func(a, b processor.Document) int { return strings.Compare(a.ID, b.ID) })
 			documents = slices.CompactFunc(documents, func(a, b processor.Document) bool { return a.ID == b.ID })
 			for _, span := range chunk {
-				found := within(documents, span)
+				found := memory.Between(documents, span.From, span.To)
 				span.Found, span.More = found[:min(len(found), limit)], len(found) >= limit
 			}
 		}

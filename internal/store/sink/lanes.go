@@ -27,7 +27,9 @@ import (
 //
 // No guarantee rests on knowing who else writes. To be wrong only costs conflicts.
 const (
-	laneCount = 2
+	// Lanes is how many transactions a process runs at once. With two, MongoDB works on
+	// one while the other is being prepared or made durable: 1.5 times the speed.
+	Lanes = 2
 	// slots is also how many transactions can list objects at once.
 	slots  = 64
 	idBits = 32
@@ -49,8 +51,8 @@ type lanes struct {
 	id                 int64
 	slot               int
 	sharedAt, announce time.Time
-	busy               [laneCount]*Session
-	objects            [laneCount]map[Object]struct{}
+	busy               [Lanes]*Session
+	objects            [Lanes]map[Object]struct{}
 	// listing has the sessions whose guards list their objects. Each channel is closed when that ends.
 	listing map[*Session]chan struct{}
 }
@@ -62,10 +64,21 @@ func (l *lanes) nextSlot() int {
 	return l.slot % slots
 }
 
+// Standing is what a writer may assume of the others.
+type Standing int
+
+const (
+	// Guest never guards the whole sink, since nobody would free its locks if it died.
+	Guest Standing = iota
+	// Worker does so while it sees no other writer.
+	Worker
+	// Sole always does: it has made sure that no worker runs.
+	Sole
+)
+
 // Guard returns the guard for the session's next transaction, which may change
-// only these objects. It must be called before that begins. Only a worker may have
-// the whole sink, since its successor frees its locks if it dies.
-func (s *Session) Guard(ctx context.Context, control Control, objects []Object, isWorker bool) (Guard, error) {
+// only these objects. It must be called before that begins.
+func (s *Session) Guard(ctx context.Context, control Control, objects []Object, as Standing) (Guard, error) {
 	guard := Guard{session: s}
 	if len(objects) == 0 || s.sink.Standalone {
 		return guard, nil
@@ -78,13 +91,11 @@ func (s *Session) Guard(ctx context.Context, control Control, objects []Object, 
 			return guard, fmt.Errorf("write to %s: %w", controlName, err)
 		}
 	}
-	// A list of few objects is cheaper, unless it would meet the other lane's whole guard.
-	if alone && isWorker && (len(objects) > slots+idBits || s.sink.lanes.inUse()) {
-		guard.whole = s.sink.lanes.enter(s, objects)
-	}
+	var rivals []chan struct{}
+	guard.whole, rivals = s.sink.lanes.begin(s, objects, as == Sole || as == Worker && alone)
 	patience, cancel := context.WithTimeout(ctx, listingWithin)
 	defer cancel()
-	for _, ended := range s.sink.lanes.begin(s, guard.whole == nil) {
+	for _, ended := range rivals {
 		select {
 		case <-ended:
 		case <-patience.Done():
@@ -93,24 +104,22 @@ func (s *Session) Guard(ctx context.Context, control Control, objects []Object, 
 	return guard, nil
 }
 
-func (l *lanes) inUse() bool {
+// begin returns the keys of a whole guard, and the ends of the transactions that
+// it would lose to. With no keys, the session is noted as listing its objects.
+func (l *lanes) begin(s *Session, objects []Object, mayBeWhole bool) (whole []int64, rivals []chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.busy != [laneCount]*Session{}
-}
-
-// begin notes a guard that lists its objects. For a whole one, it returns the ends of those that it would lose to.
-func (l *lanes) begin(s *Session, lists bool) []chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !lists {
-		return slices.Collect(maps.Values(l.listing))
+	// A list of few objects is cheaper, unless it would meet the other lane's whole guard.
+	if mayBeWhole && (len(objects) > slots+idBits || l.busy != [Lanes]*Session{}) {
+		if whole = l.enter(s, objects); whole != nil {
+			return whole, slices.Collect(maps.Values(l.listing))
+		}
 	}
 	if l.listing == nil {
 		l.listing = map[*Session]chan struct{}{}
 	}
 	l.listing[s] = make(chan struct{})
-	return nil
+	return nil, nil
 }
 
 func (l *lanes) observe(writer int64) (id int64, announce, alone bool) {
@@ -128,13 +137,8 @@ func (l *lanes) observe(writer int64) (id int64, announce, alone bool) {
 }
 
 // enter returns the keys of a free lane, or nil if there is none or the other has one of the objects.
+// The caller has the mutex.
 func (l *lanes) enter(s *Session, objects []Object) (keys []int64) {
-	own := make(map[Object]struct{}, len(objects))
-	for _, o := range objects {
-		own[o] = struct{}{}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	lane := slices.Index(l.busy[:], nil)
 	if lane < 0 || l.id == 0 || slices.ContainsFunc(objects, func(o Object) bool {
 		_, taken := l.objects[1-lane][o]
@@ -142,12 +146,15 @@ func (l *lanes) enter(s *Session, objects []Object) (keys []int64) {
 	}) {
 		return nil
 	}
-	l.busy[lane], l.objects[lane] = s, own
+	l.busy[lane], l.objects[lane] = s, make(map[Object]struct{}, len(objects))
+	for _, o := range objects {
+		l.objects[lane][o] = struct{}{}
+	}
 	for slot := range slots {
 		keys = append(keys, slotKey(lane, slot))
 	}
 	for bit := range int64(idBits) {
-		keys = append(keys, laneCount*slots+2*bit+(l.id>>bit&1^int64(lane)))
+		keys = append(keys, Lanes*slots+2*bit+(l.id>>bit&1^int64(lane)))
 	}
 	return keys
 }

@@ -12,9 +12,9 @@ func collide(a, b []int64) bool {
 }
 
 // enterBoth returns a process's keys for its two lanes.
-func enterBoth(l *lanes) [laneCount][]int64 {
+func enterBoth(l *lanes) [Lanes][]int64 {
 	l.observe(0)
-	return [laneCount][]int64{l.enter(&Session{}, []Object{{Name: "a"}}), l.enter(&Session{}, []Object{{Name: "b"}})}
+	return [Lanes][]int64{l.enter(&Session{}, []Object{{Name: "a"}}), l.enter(&Session{}, []Object{{Name: "b"}})}
 }
 
 func TestAWholeGuardCollidesWithAllButItsOwnOtherLane(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"mongo-processor/internal/rawdoc"
+	"mongo-processor/internal/store/memory"
 	"mongo-processor/object"
 	"mongo-processor/processor"
 )
@@ -87,7 +88,7 @@ func (r *Reader) scan(ctx context.Context, from *mongo.Collection, spans []*proc
 			return nil, err
 		}
 		for _, span := range chunk {
-			span.Found = within(documents, span)
+			span.Found = memory.Between(documents, span.From, span.To)
 			span.More = (cut || len(documents) == limit) && documents[len(documents)-1].ID < span.To
 			if span.More && len(span.Found) < span.Enough {
 				unanswered = append(unanswered, span)
@@ -177,15 +178,4 @@ func ParseDocument(raw bson.Raw) (processor.Document, error) {
 		return processor.Document{}, fmt.Errorf("document %q: %w", id, err)
 	}
 	return processor.Document{ID: id, Value: metadata}, nil
-}
-
-// within returns those of the sorted documents that lie in the span.
-func within(documents []processor.Document, span *processor.Span) []processor.Document {
-	compare := func(d processor.Document, id string) int { return strings.Compare(d.ID, id) }
-	from, _ := slices.BinarySearchFunc(documents, span.From, compare)
-	to, found := slices.BinarySearchFunc(documents, span.To, compare)
-	if found {
-		to++
-	}
-	return documents[from:to]
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 type Session struct {
 	sink    *Sink
 	session *mongo.Session
+	// reserver runs the transactions of Reserve.
+	reserver *mongo.Session
 	// mayBeOpen is true while the server may still hold a transaction's locks.
 	mayBeOpen bool
 	// slot is its place in each of the lanes.
@@ -34,24 +37,26 @@ type Session struct {
 // NewSession starts a session. It costs no round trip.
 func (s *Sink) NewSession() (*Session, error) {
 	session, err := s.DB.Client().StartSession()
-	if err != nil {
+	reserver, reserverErr := s.DB.Client().StartSession()
+	if err := cmp.Or(err, reserverErr); err != nil {
 		return nil, fmt.Errorf("start a MongoDB session: %w", err)
 	}
-	return &Session{sink: s, session: session, slot: s.lanes.nextSlot()}, nil
+	return &Session{sink: s, session: session, reserver: reserver, slot: s.lanes.nextSlot()}, nil
 }
 
-// ID is the session's id on the server.
-func (s *Session) ID() bson.Raw { return s.session.ID() }
+// IDs name, on the server, the sessions that may hold this one's locks.
+func (s *Session) IDs() []bson.Raw { return []bson.Raw{s.session.ID(), s.reserver.ID()} }
 
 // Close frees whatever locks the session still holds, if MongoDB can be reached.
 func (s *Session) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 	defer cancel()
-	s.sink.abandoned.Delete(s)
-	if s.mayBeOpen {
-		_ = s.sink.killSessions(ctx, []bson.Raw{s.ID()}) // else the next owner does it
+	s.sink.abandoned.Delete(s.session)
+	if _, mayReserve := s.sink.abandoned.LoadAndDelete(s.reserver); mayReserve || s.mayBeOpen {
+		_ = s.sink.killSessions(ctx, s.IDs()) // else the next owner does it
 	}
 	s.session.EndSession(ctx)
+	s.reserver.EndSession(ctx)
 }
 
 // killSessions aborts the open transactions of this user's sessions. It frees
@@ -83,13 +88,15 @@ var ErrInDoubt = errors.New("the commit's result is unknown")
 // Run makes one attempt. Unless the error is ErrInDoubt or the sink is
 // standalone, an error means that nothing was written.
 func (s *Session) Run(ctx context.Context, t Transaction) error {
-	s.sink.abandoned.Delete(s)
+	s.sink.abandoned.Delete(s.session)
 	err := s.run(ctx, t)
 	s.sink.lanes.leave(s, errors.Is(err, ErrInDoubt))
 	if IsConflict(err) {
 		s.sink.freeAbandoned(ctx)
 	} else if s.mayBeOpen {
-		s.sink.abandoned.Store(s, s.ID())
+		s.sink.abandoned.Store(s.session, s.session.ID())
+		// Apart, since the next transaction ends no reservation.
+		s.sink.abandoned.Store(s.reserver, s.reserver.ID())
 	}
 	return err
 }

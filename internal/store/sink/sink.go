@@ -101,7 +101,7 @@ func (s *Sink) greet(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		return s.connectError(err)
+		return s.connectError(err, hello.Wire > 0)
 	}
 	s.wire = hello.Wire
 	s.Standalone = hello.ReplicaSet == "" && hello.Role != "isdbgrid"

@@ -6,23 +6,11 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"mongo-processor/config"
 	"mongo-processor/internal/lab/testenv"
-	"mongo-processor/internal/store/sink"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 func TestOneWorkerHasTheTurnUntilItEndsItOrItsLeaseRunsOut(t *testing.T) {
-	cfg, err := config.ParseMongoURI(testenv.MongoDB(t).URI)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s, err := sink.Connect(t.Context(), cfg, "test")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
+	s := connect(t, testenv.MongoDB(t))
 	gets := func(who bson.ObjectID, lease time.Duration) bool {
 		ours, err := s.AskTurn(t.Context(), who, lease)
 		if err != nil {

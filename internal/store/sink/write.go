@@ -51,6 +51,8 @@ type Manner struct {
 	// to another service that changes one between its read and its write, and
 	// from the write on, that service waits instead.
 	Hurry bool
+	// Reservation, if there is one, ends as the write begins. It needs Hurry.
+	Reservation *Reservation
 }
 
 // Write makes the changes of a batch's results, and returns the objects whose
@@ -68,6 +70,7 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, how Manner
 	}
 	if how.Hurry {
 		p.storedFirst()
+		how.Reservation.handOver()
 	} else if err := how.Guard.place(ctx, p.changed); err != nil {
 		return nil, err
 	}
@@ -78,7 +81,7 @@ func (s *Sink) Write(ctx context.Context, results []processor.Result, how Manner
 	case err == nil:
 		return p.unsettled, nil
 	case HasCode(err, codeWriteConflict):
-		return nil, fmt.Errorf("%w: %w", ErrContended, err)
+		return nil, contended(p.writes, err)
 	case isTakenID(err):
 		return nil, errors.Join(ErrConflict, err)
 	case !isDocumentsFault(err):

@@ -25,10 +25,6 @@ const (
 	Tripped
 )
 
-func (s State) String() string {
-	return [...]string{"nominal", "stabilizing", "tripped"}[s]
-}
-
 // Breaker starts nominal. Only State and Errors are safe for concurrent use.
 type Breaker struct {
 	cfg      config.CircuitBreaker
@@ -61,18 +57,16 @@ func (b *Breaker) State() State { return State(b.state.Load()) }
 // Errors is the value of s3_circuit_breaker_errors_count.
 func (b *Breaker) Errors() int { return b.errors.total() }
 
-// Check is the first round. A worker awaits it before it applies anything: in the
-// interval before Run's first round, a restarted one could apply a whole backlog.
-func (b *Breaker) Check(ctx context.Context) { b.round(ctx) }
-
 // Run follows Check, and makes a round after each interval until ctx ends.
 func (b *Breaker) Run(ctx context.Context) {
 	for when.Sleep(ctx, b.interval()) == nil {
-		b.round(ctx)
+		b.Check(ctx)
 	}
 }
 
-func (b *Breaker) round(ctx context.Context) {
+// Check makes one round. A worker awaits the first before it applies anything: in the
+// interval before Run's first round, a restarted one could apply a whole backlog.
+func (b *Breaker) Check(ctx context.Context) {
 	failures := b.evaluate(ctx)
 	if ctx.Err() != nil {
 		return

@@ -70,3 +70,5 @@ func TestStatesFollowTheRoundsEachAtItsOwnInterval(t *testing.T) {
 		})
 	}
 }
+
+func (s State) String() string { return [...]string{"nominal", "stabilizing", "tripped"}[s] }

@@ -22,7 +22,7 @@ func sample(value string) string {
 
 func probeOf(t *testing.T, settings config.Probe, log io.Writer) probe {
 	t.Helper()
-	p, err := newProbe(settings, logging.New(log, "trace"))
+	p, err := newProbe(settings, logging.New(log, config.LevelTrace))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,6 +80,9 @@ func TestAProbePassesBelowItsThresholdAndKeepsItsValueWithoutAnAnswer(t *testing
 		if p.refresh(t.Context()); p.passes() != c.passes {
 			t.Errorf("answer %d, %s: passes is %t: %v", i, c.answer, p.passes(), p)
 		}
+	}
+	if want := "is +Inf, and its threshold is 10"; !strings.HasSuffix(p.String(), want) {
+		t.Errorf("the log would say %q, want it to end in %q", p, want)
 	}
 }
 

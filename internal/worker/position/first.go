@@ -35,14 +35,9 @@ type First struct {
 // AtMost bounds the stretch's entries: those that were read, and the offsets that were not.
 func (f First) AtMost() int64 { return f.entries + f.unread }
 
-// FirstEntries reads, outside the group and as a worker would, up to the first
-// entry of each stretch. Heartbeats and the markers of transactions are no
-// entries. With an error it returns how far it got.
-func FirstEntries(ctx context.Context, like *kgo.Client, topic string, stretches map[int32]Stretch) (map[int32]First, error) {
-	return ReadStretches(ctx, like, topic, stretches, kgo.ReadCommitted(), 1)
-}
-
-// ReadStretches is FirstEntries that reads on, and counts, until it has met enough bytes of a stretch's entries.
+// ReadStretches reads outside the group, and counts, until it has met enough bytes
+// of each stretch's entries: with 1, up to the first. Heartbeats and the markers of
+// transactions are no entries. With an error it returns how far it got.
 func ReadStretches(ctx context.Context, like *kgo.Client, topic string, stretches map[int32]Stretch, isolation kgo.IsolationLevel, enough int) (map[int32]First, error) {
 	firsts, unread := map[int32]First{}, map[int32]kgo.Offset{}
 	for partition, s := range stretches {

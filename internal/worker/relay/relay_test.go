@@ -2,12 +2,14 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mongo-processor/internal/lab/testenv"
@@ -102,5 +104,50 @@ func TestALeaseIsBoundedAndExclusive(t *testing.T) {
 		if err != nil || len(taken.Answers) != c.want {
 			t.Fatalf("%+v: taken %+v, error %v", c, taken, err)
 		}
+	}
+}
+
+func TestAnswersThatKafkaRefusesAreSentAgainWithoutWaitingOutTheirLease(t *testing.T) {
+	t.Parallel()
+	box, topic := newOutbox(t, 3), testenv.FakeKafka(t, 1)
+	topic.Cluster.ControlKey(int16(kmsg.Produce), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		request := r.(*kmsg.ProduceRequest)
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		response.Topics = []kmsg.ProduceResponseTopic{{
+			Topic: topic.Name, TopicID: request.Topics[0].TopicID,
+			Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.TopicAuthorizationFailed.Code}},
+		}}
+		return response, nil, true
+	})
+	relay := newTestRelay(t, box, topic)
+	relay.lease = time.Hour
+	if _, err := relay.relay(t.Context(), t.Context()); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		t.Fatalf("the refusal gave %v", err)
+	}
+	testenv.Eventually(t, patience, "an empty outbox", func() bool {
+		_, sendErr := relay.relay(t.Context(), t.Context())
+		left, err := box.Count(t.Context(), consumed)
+		return sendErr == nil && err == nil && left == 0
+	})
+	if sent := topic.EndOffsets(t)[0]; sent != 3 {
+		t.Errorf("%d records were sent for 3 answers", sent)
+	}
+}
+
+func TestARelayFollowsAFeedbackTopicThatIsRecreated(t *testing.T) {
+	t.Parallel()
+	topic := testenv.FakeKafka(t, 1)
+	relay := newTestRelay(t, newOutbox(t, 1), topic)
+	relay.lease = patience
+	if _, err := relay.relay(t.Context(), t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := topic.Admin.DeleteTopic(t.Context(), topic.Name); err != nil {
+		t.Fatal(err)
+	}
+	topic.CreateTopic(t, topic.Name, 1)
+	relay.outbox = newOutbox(t, 2)
+	if _, err := relay.relay(t.Context(), t.Context()); err != nil || topic.EndOffsets(t)[0] != 2 {
+		t.Errorf("the new topic ends at %v, and the error is %v", topic.EndOffsets(t), err)
 	}
 }

@@ -15,10 +15,6 @@ import (
 	"mongo-processor/internal/store/sink"
 )
 
-// Lanes is how many jobs may run at once. With two, MongoDB works on one while
-// the other is being prepared or made durable: 1.5 times the speed of one.
-const Lanes = 2
-
 // Record is what one offset of a partition holds.
 type Record struct {
 	Offset      int64
@@ -170,7 +166,7 @@ func (q *Queue) hasRoom() bool {
 		entries, bytes = entries+len(p.entries)/weight, bytes+p.bytes/weight
 	}
 	ahead := batch.Fitting(q.limits.MaxEntries, 0)
-	return entries < Lanes*batch.Fitting(q.limits.MaxEntries, len(q.buckets))+ahead && bytes < Lanes*q.limits.MaxBytes+q.limits.MaxBytes/2
+	return entries < sink.Lanes*batch.Fitting(q.limits.MaxEntries, len(q.buckets))+ahead && bytes < sink.Lanes*q.limits.MaxBytes+q.limits.MaxBytes/2
 }
 
 // AwaitStuck returns the partitions of which no more should be fetched, once

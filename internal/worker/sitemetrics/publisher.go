@@ -56,7 +56,6 @@ type Publisher struct {
 	mu      sync.Mutex
 	counts  map[series]int // not yet given to the client
 	sending int            // ops that the client holds
-	flushed chan struct{}  // signalled when sending falls to 0
 }
 
 // New returns a publisher to topic. The caller closes client after Run returns.
@@ -69,7 +68,6 @@ func New(client *kgo.Client, topic string, log *slog.Logger) *Publisher {
 		log:      log,
 		failure:  logging.NewThrottle(log, slog.LevelWarn),
 		counts:   map[series]int{},
-		flushed:  make(chan struct{}, 1),
 	}
 }
 
@@ -125,11 +123,7 @@ func (p *Publisher) publish(ctx context.Context) {
 
 	now := time.Now()
 	for s, ops := range counts {
-		value, err := json.Marshal(s.report(ops, now))
-		if err != nil {
-			p.noteResult(s, ops, err)
-			continue
-		}
+		value, _ := json.Marshal(s.report(ops, now)) // numbers and text always encode
 		p.client.TryProduce(ctx, &kgo.Record{Topic: p.topic, Value: value}, func(_ *kgo.Record, err error) {
 			if ctx.Err() == nil {
 				p.noteResult(s, ops, err)
@@ -151,27 +145,15 @@ func (p *Publisher) noteResult(s series, ops int, err error) {
 	if err != nil {
 		p.counts[s] += ops
 	}
-	if p.sending -= ops; p.sending == 0 {
-		select {
-		case p.flushed <- struct{}{}:
-		default:
-		}
-	}
+	p.sending -= ops
 }
 
 func (p *Publisher) awaitDelivery() {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
-	sending, kept := p.undelivered()
-	for sending > 0 && ctx.Err() == nil {
-		select {
-		case <-p.flushed:
-		case <-ctx.Done():
-		}
-		sending, kept = p.undelivered()
-	}
-	if ops := sending + kept; ops > 0 {
-		p.log.Warn("the last counts did not reach the metrics topic; the entries themselves are applied", "ops", ops)
+	_ = p.client.Flush(ctx) // the counts show what is left
+	if sending, kept := p.undelivered(); sending+kept > 0 {
+		p.log.Warn("the last counts did not reach the metrics topic; the entries themselves are applied", "ops", sending+kept)
 	}
 }
 

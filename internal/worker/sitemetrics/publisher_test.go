@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func newPublisher(t *testing.T, log io.Writer) (*Publisher, *kfake.Cluster) {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
-	return New(client, topic, logging.New(log, "info")), cluster
+	return New(client, topic, logging.New(log, slog.LevelInfo)), cluster
 }
 
 // start runs p in the background; stop returns once Run has.
