@@ -46,7 +46,7 @@ func (a *applier) admit(ctx context.Context) error {
 	}
 	options := a.Options
 	options.Topic, options.History, options.ReplacesHistory, options.Feedback = "", 0, false, false
-	options.Standing = sink.Sole
+	options.Standing, options.InKeyOrder = sink.Sole, true
 	if err := a.Sink.Ask(ctx, func(ctx context.Context) error { return batch.SetUp(ctx, a.Sink, options) }); err != nil {
 		return fmt.Errorf("set up the sink: %w", err)
 	}

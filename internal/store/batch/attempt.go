@@ -97,6 +97,9 @@ func (a *attempt) prepareWriting(ctx context.Context, control sink.Control) (err
 	if a.Entries() > 1 { // else there is no smaller batch to fall back on
 		a.reader.Budget = readBudget
 	}
+	if a.options.InKeyOrder {
+		a.reader.Sweeper = &a.sweeper
+	}
 	if err := a.keepOrder(ctx); err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	Shard bool
 	// Standing is that of the batches that move no checkpoint.
 	Standing sink.Standing
+	// InKeyOrder says that the batches go through each bucket in the order of its objects' names.
+	InKeyOrder bool
 	// Feedback answers consumed records through the outbox.
 	Feedback bool
 	// History is the retention that is asked for. Any writer starts or lengthens

@@ -45,6 +45,7 @@ type Writer struct {
 	// madeCollections is set once a bucket has lacked its collection.
 	madeCollections bool
 	contendedAt     time.Time
+	sweeper         sink.Sweeper
 }
 
 // NewWriter returns a writer, which must be closed.

@@ -28,9 +28,9 @@ const (
 	bucketsPerJoin = 100
 )
 
-// ReadMany is Read for several buckets. Those with few spans share a round
-// trip, provided that there is a budget: a reply can be too large, and the batch must then shrink.
-func (r *Reader) ReadMany(ctx context.Context, spans map[string][]*processor.Span) error {
+// readMany lets the buckets with few spans share a round trip, provided that
+// there is a budget: a reply can be too large, and the batch must then shrink.
+func (r *Reader) readMany(ctx context.Context, spans map[string][]*processor.Span) error {
 	var groups [][]string
 	size := 0
 	for _, bucket := range slices.Sorted(maps.Keys(spans)) {
