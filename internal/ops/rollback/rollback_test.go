@@ -34,6 +34,26 @@ func TestEachVersionIsListedOnceAndItsMasterNotAtAll(t *testing.T) {
 	s.wantState("rolled back", "photos", then)
 }
 
+func TestNeighbouringObjectsAreReadInOneRange(t *testing.T) {
+	s := newSite(t)
+	var before, attack [][]byte
+	for i := range 40 {
+		name := fmt.Sprint("report-", i)
+		before, attack = append(before, photo(name, 1).Put()), append(attack, photo(name, 2).Put())
+	}
+	s.apply(before...)
+	then, to := s.state("photos"), rollback.Instant()
+	s.apply(attack...)
+	s.check(s.db.DB.RunCommand(s.ctx, bson.D{{Key: "profile", Value: 2}}).Err())
+	s.rollBack("photos", to)
+	s.wantState("rolled back", "photos", then)
+	// The query's two branches are the masters, and the range.
+	sweeps, err := s.db.DB.Collection("system.profile").CountDocuments(s.ctx, bson.M{"command.find": "photos", "command.filter.$or": bson.M{"$size": 2}})
+	if s.check(err); sweeps == 0 {
+		t.Error("no query read the versions as one range")
+	}
+}
+
 func TestANullMasterOutlivesTheVersionThatWasMadeOfIt(t *testing.T) {
 	s := newSite(t)
 	const metadata = `"value":{"isNull":true,"versionId":"9"}}`

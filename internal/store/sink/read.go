@@ -35,7 +35,7 @@ const (
 type Reader struct {
 	// Budget, unless zero, is how many bytes it may read before it returns ErrTooLarge.
 	Budget int
-	// Sweeper, if set, lasts from one of a writer's transactions to the next.
+	// Sweeper, if set, serves the first ReadMany. It lasts from one of a writer's transactions to the next.
 	Sweeper *Sweeper
 
 	sink    *Sink

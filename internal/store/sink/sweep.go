@@ -2,6 +2,8 @@ package sink
 
 import (
 	"context"
+	"errors"
+	"maps"
 
 	"mongo-processor/internal/store/memory"
 	"mongo-processor/processor"
@@ -10,7 +12,7 @@ import (
 const (
 	// fewestSwept is how many ranges a bucket needs for one sweep to be worth its risk.
 	fewestSwept = 16
-	// restAfterMiss is how many reads go without a sweep after one that met mostly other documents.
+	// restAfterMiss is how many batches go without a sweep after one that did not pay.
 	restAfterMiss = 16
 )
 
@@ -28,35 +30,43 @@ type sweep struct {
 // ReadMany is Read for several buckets.
 func (r *Reader) ReadMany(ctx context.Context, spans map[string][]*processor.Span) error {
 	s := r.Sweeper
-	if s == nil {
+	r.Sweeper = nil // later reads are for the few, scattered objects that need more
+	switch {
+	case s == nil:
 		return r.readMany(ctx, spans)
-	}
-	if s.resting > 0 {
+	case s.resting > 0:
 		s.resting--
 		return r.readMany(ctx, spans)
 	}
-	asked, sweeps := map[string][]*processor.Span{}, map[string]*sweep{}
+	paid, err := r.sweep(ctx, spans)
+	if !paid || errors.Is(err, ErrTooLarge) { // other objects' documents may have spent the budget
+		s.resting = restAfterMiss
+	}
+	return err
+}
+
+// sweep answers every span. It has not paid if most ranges were in sweeps that
+// stopped short: each of those costs further round trips, however far it got.
+func (r *Reader) sweep(ctx context.Context, spans map[string][]*processor.Span) (paid bool, _ error) {
+	asked, sweeps := maps.Clone(spans), map[string]*sweep{}
 	for bucket, all := range spans {
-		asked[bucket] = all
 		if points, one := sweepOf(all); len(one.ranges) >= fewestSwept {
 			asked[bucket], sweeps[bucket] = append(points, &one.whole), one
 		}
 	}
 	if err := r.readMany(ctx, asked); err != nil {
-		s.resting = restAfterMiss // other objects' documents may be what made it too large
-		return err
+		return true, err
 	}
 	left, swept, missed := map[string][]*processor.Span{}, 0, 0
 	for bucket, one := range sweeps {
 		if unanswered := one.share(); len(unanswered) > 0 {
-			left[bucket], missed = unanswered, missed+len(unanswered)
+			left[bucket] = unanswered
 		}
-		swept += len(one.ranges)
+		if swept += len(one.ranges); one.whole.More {
+			missed += len(one.ranges)
+		}
 	}
-	if 2*missed > swept {
-		s.resting = restAfterMiss
-	}
-	return r.readMany(ctx, left)
+	return 2*missed <= swept, r.readMany(ctx, left)
 }
 
 // sweepOf gathers the ranges among the spans. It asks for no more documents than they do together.

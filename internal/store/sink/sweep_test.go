@@ -94,23 +94,64 @@ func TestASweepAnswersEverySpanWhateverLiesBetweenThem(t *testing.T) {
 	}
 }
 
+// profiled returns a function that counts the commands so far that match a filter.
+func profiled(t *testing.T, db *testenv.Database) func(bson.M) int {
+	t.Helper()
+	if err := db.DB.RunCommand(t.Context(), bson.D{{Key: "profile", Value: 2}}).Err(); err != nil {
+		t.Fatal(err)
+	}
+	return func(filter bson.M) int {
+		count, err := db.DB.Collection("system.profile").CountDocuments(t.Context(), filter)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return int(count)
+	}
+}
+
 func TestSweepsGoOnWhileTheyPayAndRestWhenTheyMiss(t *testing.T) {
 	t.Parallel()
 	db := testenv.MongoDB(t)
 	s, by := connect(t, db), &sink.Sweeper{}
 	fill(t, db, "photos", func(int) int { return 1 }, noNote)
-	if err := db.DB.RunCommand(t.Context(), bson.D{{Key: "profile", Value: 2}}).Err(); err != nil {
-		t.Fatal(err)
+	count := profiled(t, db)
+	for _, step := range []struct {
+		name                      string
+		batches, every, allSweeps int
+	}{{"neighbours", 2, 1, 2}, {"a miss", 1, 10, 3}, {"the rest", 16, 10, 3}, {"after the rest", 1, 1, 4}} {
+		for range step.batches {
+			reader := s.NewReader()
+			reader.Sweeper = by
+			for _, every := range []int{step.every, 10} { // a second read, of scattered objects, has no say
+				if err := reader.ReadMany(t.Context(), map[string][]*processor.Span{"photos": spansOf(every)}); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		// A sweep's query has two branches: the masters, and one range.
+		if got := count(bson.M{"command.find": "photos", "command.filter.$or": bson.M{"$size": 2}}); got != step.allSweeps {
+			t.Errorf("%s: %d sweeps so far, want %d", step.name, got, step.allSweeps)
+		}
 	}
-	// A sweep's query has two branches: the masters, and one range.
-	sweeps := bson.M{"command.find": "photos", "command.filter.$or": bson.M{"$size": 2}}
-	for i, read := range []struct{ every, sweepsSoFar int }{{1, 1}, {1, 2}, {10, 3}, {10, 3}, {1, 3}} {
-		if err := sweep(t, s, by, map[string][]*processor.Span{"photos": spansOf(read.every)}); err != nil {
+}
+
+func TestSweepsThatOverflowAJoinRest(t *testing.T) {
+	t.Parallel()
+	db := testenv.MongoDB(t)
+	s, by := connect(t, db), &sink.Sweeper{}
+	for _, bucket := range []string{"photos", "videos"} {
+		fill(t, db, bucket, func(int) int { return 3 }, noNote)
+	}
+	read := func() {
+		if err := sweep(t, s, by, map[string][]*processor.Span{"photos": spansOf(1), "videos": spansOf(1)}); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := db.DB.Collection("system.profile").CountDocuments(t.Context(), sweeps); err != nil || int(got) != read.sweepsSoFar {
-			t.Errorf("after read %d there were %d sweeps (error: %v), want %d", i+1, got, err, read.sweepsSoFar)
-		}
+	}
+	read()
+	count := profiled(t, db)
+	read()
+	if joins, finds := count(bson.M{"command.aggregate": sink.Metastore}), count(bson.M{"command.find": bson.M{"$exists": true}}); joins != 1 || finds != 0 {
+		t.Errorf("the next batch took %d joins and %d queries, want one join", joins, finds)
 	}
 }
 
